@@ -1,0 +1,1 @@
+"""What is true of a program: aliases, effects, written resources, the structure of loops."""

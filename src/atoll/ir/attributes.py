@@ -1,0 +1,80 @@
+"""Attributes are plain Python values. These are the few that Python has no type for.
+
+| MLIR                  | Python                                                   |
+| --------------------- | -------------------------------------------------------- |
+| `true`, `1`, `1.0`    | `bool`, `int` (i64), `float` (f32)                       |
+| `1 : i32`, `1. : f64` | a NumPy scalar                                           |
+| `"text"`              | `str`, with bytes that are no UTF-8 as surrogate escapes |
+| `[...]`, `{...}`      | `list`, `dict`                                           |
+| `dense<...>`          | `numpy.ndarray`; a splat has strides of zero             |
+| `f32`, `tensor<f32>`  | `DType`, `Type`                                          |
+
+Ops share attribute values, so never change one in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any, Final
+
+import numpy as np
+
+from .types import Array, PartialShape, Type
+
+
+@dataclass(frozen=True, slots=True)
+class Symbol:
+    """`@name`, or `#tf_type.func<@name, {...}>` where it has attributes."""
+
+    name: str
+    attrs: dict[str, Any] | None = field(default=None, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class ShapeAttr:
+    """`#tf_type.shape<2x?>`."""
+
+    dims: PartialShape | None
+
+
+@dataclass(frozen=True, slots=True)
+class FunctionType:
+    inputs: tuple[Type, ...]
+    results: tuple[Type, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Verbatim:
+    """An attribute that is kept as its MLIR text."""
+
+    text: str
+
+
+UNIT: Final = Verbatim("unit")
+_COMPARED_BYTES = 4096
+
+
+def is_splat(array: Array) -> bool:
+    """Whether one stored element stands for all."""
+    return array.size > 0 and all(size == 1 or not step for size, step in zip(array.shape, array.strides, strict=True))
+
+
+def fingerprint(attribute: object) -> Hashable:
+    """A key that only equal attributes share. Large arrays are told by their address, and never read."""
+    match attribute:
+        case np.ndarray():
+            if attribute.dtype == object:
+                data: Hashable = tuple(attribute.flat)
+            elif attribute.nbytes <= _COMPARED_BYTES:
+                data = attribute.tobytes()
+            else:
+                data = attribute.__array_interface__["data"][0], attribute.strides
+            return attribute.dtype, attribute.shape, data
+        case list() | tuple():
+            return tuple(map(fingerprint, attribute))
+        case dict():
+            return frozenset((key, fingerprint(value)) for key, value in attribute.items())
+        case float():
+            return attribute.hex()  # 0.0 and -0.0 differ
+    return attribute

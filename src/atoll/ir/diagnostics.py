@@ -1,0 +1,96 @@
+"""Where an op came from, and what atoll has to say about it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
+
+
+class Loc(NamedTuple):
+    """A node of a model (`name`, in `function`), or a place in a text file."""
+
+    name: str = ""
+    function: str = ""
+    file: str = ""
+    line: int = 0
+    column: int = 0
+    caller: Loc | None = None  # the call through which it was inlined
+    parts: tuple[Loc, ...] = ()  # the places of a fused location
+
+    def __str__(self) -> str:
+        if self.name:
+            return f"'{self.name}'" + (f" in function '{self.function}'" if self.function else "")
+        if self.file:
+            return f"{self.file}:{self.line}:{self.column}"
+        return str(self.parts[-1]) if self.parts else "<unknown>"
+
+
+NOWHERE = Loc()
+
+
+class Diagnostic(NamedTuple):
+    loc: Loc
+    message: str
+    severity: str = "error"  # or warning, remark, note
+    notes: tuple[Diagnostic, ...] = ()
+
+    def __str__(self) -> str:
+        return self.message if self.loc == NOWHERE else f"{self.loc}: {self.message}"
+
+
+class AtollError(Exception):
+    """The base of every error that atoll raises on purpose. Its message is complete and fit for a terminal."""
+
+    def __str__(self) -> str:
+        return "\n".join(map(printable, super().__str__().split("\n")))
+
+
+class ModelError(AtollError):
+    """A model's files are missing, damaged or of another kind."""
+
+
+class UsageError(AtollError):
+    """An option is wrong, or does not fit the model."""
+
+
+class Refusal(AtollError):
+    """Some ops of a program are invalid, or cannot be converted."""
+
+    def __init__(self, *diagnostics: Diagnostic, summary: str = "") -> None:
+        super().__init__(summary or "\n".join(map(str, diagnostics)))
+        self.diagnostics: Sequence[Diagnostic] = diagnostics
+
+
+class Unsupported(Exception):
+    """Raised by a rule that cannot handle its op. The refusal, if it comes to one, shows the cause and the fix."""
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause)
+        self.cause, self.fix = cause, fix
+
+
+def printable(text: str) -> str:
+    """Text from a model, with whatever could steer a terminal spelled out."""
+    return text if text.isprintable() else "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+_listeners: ContextVar[list[Diagnostic] | None] = ContextVar("listeners", default=None)
+
+
+def report(loc: Loc, message: str, severity: str = "remark") -> None:
+    """Says something that does not stop a pass. To stop one, raise `op.error(...)`."""
+    if (heard := _listeners.get()) is not None:
+        heard.append(Diagnostic(loc, message, severity))
+
+
+@contextmanager
+def listening() -> Iterator[list[Diagnostic]]:
+    """Collects what is reported."""
+    heard: list[Diagnostic] = []
+    token = _listeners.set(heard)
+    try:
+        yield heard
+    finally:
+        _listeners.reset(token)

@@ -1,0 +1,118 @@
+"""Rewrite rules, and the driver that applies them.
+
+The driver sweeps a program in text order, so a rule always sees operands that are already rewritten and whose
+shapes are fresh. The ops that a rule builds are visited next. One sweep therefore does what others need a
+worklist for, and a second is needed only when a rewrite frees an earlier op of a user.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, TypeAlias, TypeVar
+
+from .builder import Builder
+from .diagnostics import Unsupported
+from .graph import Block, Op, Value
+from .sizes import Undecided
+
+# What replaces the op's results. None: no match. The op's own results: it was changed in place.
+Replacement: TypeAlias = Value | Sequence[Value] | None
+Rule: TypeAlias = Callable[[Any, Op], Replacement]
+Failures: TypeAlias = dict[Op, Undecided | Unsupported]
+AnyRule = TypeVar("AnyRule", bound=Rule)
+ANY_OP = "*"
+
+
+class Rules:
+    """Rules indexed by the name of their root op. Sets add up, and earlier rules are tried first."""
+
+    def __init__(self, entries: Iterable[tuple[str, Rule]] = ()) -> None:
+        self.entries = list(entries)
+
+    def on(self, *names: str) -> Callable[[AnyRule], AnyRule]:
+        def register(rule: AnyRule) -> AnyRule:
+            self.entries += [(name, rule) for name in names]
+            return rule
+
+        return register
+
+    def __add__(self, other: Rules) -> Rules:
+        return Rules(self.entries + other.entries)
+
+
+def rewrite(root: Op, rules: Rules, builder: Builder, sweeps: int = 1) -> Failures:
+    """Applies `rules` inside `root` until nothing changes, `sweeps` times at most, and drops dead ops.
+
+    A rule that does not match may leave behind the ops it built, and may say why by raising `Undecided` or
+    `Unsupported`. Returns those reasons for the ops that remain.
+    """
+    with builder:
+        for _ in range(sweeps):
+            sweep = _Sweep(rules, builder)
+            for region in root.regions:
+                sweep.visit(region)
+            remove_dead_ops(root)
+            if not sweep.changed:
+                break
+    return {op: reason for op, reason in sweep.failures.items() if op.parent is not None}
+
+
+def remove_dead_ops(root: Op) -> None:
+    for region in root.regions:
+        for op in reversed(region.ops):
+            if op.is_dead:
+                op.erase()
+            elif op.regions:
+                remove_dead_ops(op)
+
+
+class _Sweep:
+    def __init__(self, rules: Rules, builder: Builder) -> None:
+        self.rules, self.builder = rules, builder
+        self.by_name: dict[str, list[Rule]] = {}
+        self.failures: Failures = {}
+        self.changed = False
+
+    def visit(self, block: Block) -> None:
+        op = block.first
+        while op is not None:
+            self.builder.refresh(op)
+            for region in op.regions:
+                self.visit(region)
+            op = self.apply(op, block)
+
+    def apply(self, op: Op, block: Block) -> Op | None:
+        """Tries the rules of one op, and returns the op to visit next."""
+        if (rules := self.by_name.get(op.name)) is None:
+            rules = self.by_name[op.name] = [rule for name, rule in self.rules.entries if name in (op.name, ANY_OP)]
+        for rule in rules:
+            prev, operands = op.prev, op.operands
+            try:
+                new = rule(self.builder.move(op), op)
+            except (Undecided, Unsupported) as reason:
+                self.failures.setdefault(op, reason)
+                new = None
+            if new is None:
+                while op.prev is not prev and op.prev is not None and op.prev.is_dead:
+                    op.prev.erase()
+                continue
+            self.changed = True
+            if new is not op.results:
+                op.replace_with([new] if isinstance(new, Value) else new)
+            resume = block.first if prev is None else prev.next
+            return _release(operands, resume)
+        return op.next
+
+
+def _release(values: Sequence[Value], resume: Op | None) -> Op | None:
+    """Erases the producers that have lost their last user, so that the next rule counts users rightly."""
+    pending = list(values)
+    while pending:
+        op = pending.pop().op
+        # A later rule of this sweep may still compute a size from the value that it is named after.
+        if op is not None and op.parent is not None and op.is_dead and not any(r.names_a_size for r in op.results):
+            pending += op.operands
+            if op is resume:
+                resume = op.next
+            op.erase()
+    return resume

@@ -1,0 +1,1 @@
+"""Lists, TensorArrays, stacks and optionals."""

@@ -1,0 +1,1 @@
+"""Mathematical functions, and array ops beyond the core."""

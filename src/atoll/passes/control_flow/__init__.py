@@ -1,0 +1,1 @@
+"""If, Case, While and calls."""

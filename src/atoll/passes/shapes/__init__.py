@@ -1,0 +1,1 @@
+"""Shape inference, and the simplifications that it allows."""

@@ -1,0 +1,1 @@
+"""The reference interpreter, and the real runtimes that it is compared with."""

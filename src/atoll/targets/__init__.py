@@ -1,0 +1,13 @@
+"""Lowering of core ops to what a runtime executes. Each target offers `passes(options)`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Options:
+    """What a user may ask of a target."""
+
+    runtime: str = "litert"  # or "micro"
+    max_list_size: int | None = None  # room for a value that grows, where a target needs fixed shapes
