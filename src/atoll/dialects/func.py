@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
-from atoll.ir import Block, Effect, FunctionType, Op, Symbol, Type, Value
+from atoll.ir import Block, Builder, Effect, FunctionType, Op, Symbol, Type, Value
 from atoll.ir.spec import define
 
 define("builtin.module", isolated=True, properties=frozenset({"sym_name", "sym_visibility"}))
@@ -81,6 +81,16 @@ def drop_returns(function: Op, indices: Collection[int]) -> None:
     function.body.terminator.drop_operands(indices)
 
 
+def callee_name(call: Op) -> str:
+    name: str = call[CALLS[call.name]].name
+    return name
+
+
+def retyped(b: Builder, value: Value, type: Type) -> Value:
+    """`value` with exactly this type, as `func.call` demands of its operands."""
+    return value if value.type.plain == type.plain else b.create("tf.Cast", [value], [type], {"Truncate": False}).result
+
+
 def references(op: Op) -> Iterator[str]:
     """The symbols that an op's attributes name."""
     return _symbols_in(op.attrs.values())
@@ -107,7 +117,7 @@ class SymbolTable(dict[str, Op]):
         return cls(next(each for each in (op, *op.ancestors()) if each.name == "builtin.module"))
 
     def callee(self, call: Op) -> Op:
-        return self[call[CALLS[call.name]].name]
+        return self[callee_name(call)]
 
     def add(self, symbol: Op, before: Op | None = None) -> Symbol:
         """Inserts it, under its name with a number added where that is taken."""

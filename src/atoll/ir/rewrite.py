@@ -46,14 +46,9 @@ def rewrite(root: Op, rules: Rules, builder: Builder, sweeps: int = 1) -> Failur
     A rule that does not match may leave behind the ops it built, and may say why by raising `Undecided` or
     `Unsupported`. Returns those reasons for the ops that remain.
     """
-    with builder:
-        for _ in range(sweeps):
-            sweep = _Sweep(rules, builder)
-            for region in root.regions:
-                sweep.visit(region)
-            remove_dead_ops(root)
-            if not sweep.changed:
-                break
+    for _ in range(sweeps):
+        if not (sweep := Sweep(rules, builder).run(root)).changed:
+            break
     return {op: reason for op, reason in sweep.failures.items() if op.parent is not None}
 
 
@@ -66,12 +61,21 @@ def remove_dead_ops(root: Op) -> None:
                 remove_dead_ops(op)
 
 
-class _Sweep:
+class Sweep:
+    """One walk of the rules over a program."""
+
     def __init__(self, rules: Rules, builder: Builder) -> None:
         self.rules, self.builder = rules, builder
         self.by_name: dict[str, list[Rule]] = {}
         self.failures: Failures = {}
         self.changed = False
+
+    def run(self, root: Op) -> Sweep:
+        with self.builder:
+            for region in root.regions:
+                self.visit(region)
+        remove_dead_ops(root)
+        return self
 
     def visit(self, block: Block) -> None:
         op = block.first

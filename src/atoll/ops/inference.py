@@ -87,7 +87,9 @@ def infer(op: Op) -> None:
         return
     try:
         shapes = meaning.shape(op, *op.operands) if meaning.shape else None
-    except (Undecided, Unsupported):
+    except (Undecided, Unsupported) as reason:
+        if isinstance(reason, Contradiction):
+            raise
         shapes = None
     if meaning.shape is None and (meaning.expansion or meaning.fallback) and _learn_by_tracing(op):
         return
@@ -166,7 +168,9 @@ def _learn_by_tracing(op: Op) -> bool:
 
     try:
         block = trace(op, [Knowledge.of(operand) for operand in op.operands])
-    except (Undecided, Unsupported):
+    except (Undecided, Unsupported) as reason:
+        if isinstance(reason, Contradiction):
+            raise
         return False
     for result, value in zip(op.results, block.yielded, strict=True):
         _outside(block, Knowledge.of(value)).teach(result)

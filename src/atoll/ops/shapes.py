@@ -7,13 +7,13 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from atoll.ir import Array, Dim, PartialShape, Shape, Undecided, Value
+from atoll.ir import Array, Dim, PartialShape, Shape, Undecided, Unsupported, Value
 from atoll.ir.sizes import is_natural
 
 MAX_SYMBOLIC_ELEMENTS = 32  # enough for the paddings of a tensor of rank 16
 
 
-class Contradiction(Exception):
+class Contradiction(Unsupported):
     """The shapes of an op's operands do not fit, so TensorFlow could not run it."""
 
 

@@ -15,7 +15,6 @@ from atoll.ir import Array, Block, Op, Undecided, Unsupported, UsageError, Value
 from atoll.ir.types import as_array
 from atoll.ops.builder import trace
 from atoll.ops.inference import Knowledge, run_kernel, select_branch
-from atoll.ops.shapes import Contradiction
 from atoll.ops.table import semantics
 
 Values: TypeAlias = dict[Value, Any]  # arrays; a list or a resource is an object in an array of rank 0
@@ -77,7 +76,7 @@ class Interpreter:
                 return run_kernel(op, operands)
             known = [Knowledge(v.type._replace(shape=a.shape), a) for v, a in zip(op.operands, operands, strict=True)]
             block = trace(op, known)
-        except (ArithmeticError, Contradiction, IndexError, Undecided, Unsupported, ValueError) as error:
+        except (ArithmeticError, IndexError, Undecided, Unsupported, ValueError) as error:
             raise op.error(f"cannot run: {error}") from error
         watch, self.watch = self.watch, None
         try:
@@ -114,7 +113,7 @@ def _constant(interpreter: Interpreter, op: Op, values: Values) -> list[Array]:
 
 @handles(*func.CALLS)
 def _call(interpreter: Interpreter, op: Op, values: Values) -> list[Any]:
-    return interpreter.call(op[func.CALLS[op.name]].name, [values[operand] for operand in op.operands])
+    return interpreter.call(func.callee_name(op), [values[operand] for operand in op.operands])
 
 
 @handles(*control.BRANCHES)

@@ -1,0 +1,52 @@
+"""Drops what loops carry, and branches yield, to no purpose."""
+
+from __future__ import annotations
+
+from atoll.dialects import control
+from atoll.ir import Effect, Op, Value, function_pass
+
+_STRUCTURED = (*control.BRANCHES, *control.LOOPS)
+
+
+@function_pass("tf-remove-unused-while-results")
+def remove_unused_results(function: Op) -> None:
+    """Drops the results of loops and branches that nothing needs, with all that only they need."""
+    ops = list(function.walk())
+    structured = [op for op in ops if op.name in _STRUCTURED]
+    if not structured:
+        return
+    live_ops, live_values = _find_live(ops)
+    for op in structured:
+        if op in live_ops and (dead := {result.index for result in op.results if result not in live_values}):
+            control.drop_results(op, dead)
+    for op in reversed(ops):
+        if op not in live_ops and not op.spec.terminator:
+            op.erase()
+
+
+def _find_live(ops: list[Op]) -> tuple[set[Op], set[Value]]:
+    """Everything is dead until an effect needs it, so a value that feeds only its own next step stays dead."""
+    live_ops: set[Op] = set()
+    live_values: set[Value] = set()
+    pending: list[Op | Value] = [op for op in ops if op.spec.effect is Effect.WRITE and not _yields(op)]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Op):
+            if item not in live_ops and item.name != "func.func":
+                live_ops.add(item)
+                pending += item.regions[0].yielded[:1] if item.name in control.LOOPS else item.operands
+                pending += filter(None, [item.owner])
+        elif item not in live_values:
+            live_values.add(item)
+            source = item.op or item.block.owner
+            assert source is not None
+            pending.append(source)
+            if source.name in control.LOOPS:
+                pending += source.operands[item.index], source.body.yielded[item.index], source.results[item.index]
+            elif source.name in control.BRANCHES:
+                pending += (region.yielded[item.index] for region in source.regions)
+    return live_ops, live_values
+
+
+def _yields(op: Op) -> bool:
+    return op.spec.terminator and op.owner is not None and op.owner.name in _STRUCTURED

@@ -1,0 +1,91 @@
+"""The message for a model that cannot be converted: each cause once, with its nodes and its fix."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from atoll.ir import Diagnostic, Op, Refusal, Undecided, Unsupported, Value
+from atoll.ops.table import TABLE
+
+_NODES_SHOWN = 3
+_FIX_SHAPES = "Give the inputs' shapes with --input-shape NAME=1,-1,3, or make that operand a constant."
+_FEED_AFTER = "Do this step before the model, and feed its result with --inputs"
+
+
+def refuse(failures: Mapping[Op, Undecided | Unsupported]) -> None:
+    """Raises a `Refusal` if there is any failure, leaving out those that only follow from another."""
+    if not failures:
+        return
+    causes = {op: _explain(op, failures[op]) for op in _independent(failures)}
+    groups: dict[tuple[str, str], dict[str, dict[str, None]]] = {}
+    for op, reason in causes.items():
+        groups.setdefault(reason, {}).setdefault(op.name.removeprefix("tf."), {})[str(op.loc)] = None
+    count = sum(len(nodes) for kinds in groups.values() for nodes in kinds.values())
+    lines = [f"{count} node{'s' * (count > 1)} cannot be converted."]
+    for (cause, fix), kinds in groups.items():
+        lines += [f"  {kind} at {_some(list(nodes))}" for kind, nodes in kinds.items()]
+        lines.append(f"    Cause: {cause}.")
+        if fix == _FEED_AFTER:
+            fix += "".join(f" {name}" for name in _cut(causes)[:1]) + "; or cut it off with --outputs."
+        lines += [f"    Fix: {fix}"] if fix else []
+    diagnostics = (Diagnostic(op.loc, f"'{op.name}' op: {cause}") for op, (cause, _) in causes.items())
+    raise Refusal(*diagnostics, summary="\n".join(lines))
+
+
+def _independent(failures: Mapping[Op, Undecided | Unsupported]) -> list[Op]:
+    """An unknown op is a cause of its own. Any other failure after one may come from the shapes that it hides."""
+    *_, module = next(iter(failures)).ancestors()
+    tainted: set[Op] = set()
+    kept = []
+    for op in module.walk():
+        follows = any(_source(operand) in tainted for operand in op.operands)
+        if op in failures and (not follows or _is_unknown(op)):
+            kept.append(op)
+        if follows or op in failures:
+            tainted.add(op)
+            tainted.update(each for each in op.ancestors() if not each.spec.isolated)
+    return kept or list(failures)
+
+
+def _source(value: Value) -> Op | None:
+    return value.op or value.block.owner
+
+
+def _is_unknown(op: Op) -> bool:
+    return op.name not in TABLE and not op.regions
+
+
+def _explain(op: Op, reason: Undecided | Unsupported) -> tuple[str, str]:
+    if not _is_unknown(op):
+        return (str(reason), _FIX_SHAPES) if isinstance(reason, Undecided) else (reason.cause, reason.fix)
+    if op.name in ("tf.Placeholder", "tf.PlaceholderV2"):
+        return "the outputs depend on this placeholder, which is no input", "Name it in --inputs."
+    if not op.spec.registered:
+        return "this is a custom op", "Define it in a module of your own (docs/extending.md), and pass --plugin."
+    for words, cause in (
+        (("Example",), "builtin ops cannot parse serialised Examples"),
+        (("PyFunc",), "it calls Python, which a converted model cannot"),
+        (("Dataset", "Iterator", "Queue", "Reader"), "builtin ops cannot read datasets or queues"),
+    ):
+        if any(word in op.name for word in words):
+            return cause, _FEED_AFTER
+    if any(value.dtype.kind == "string" for value in (*op.operands, *op.results)):
+        return "builtin ops cannot process strings", _FEED_AFTER
+    return "atoll has no way to say this op in builtin ops", _FEED_AFTER
+
+
+def _cut(failed: Mapping[Op, object]) -> list[str]:
+    """The first tensors of numbers that come out of the failed ops, as a value for --inputs."""
+    names = [
+        f"{op.loc.name}:{result.index}"
+        for op in failed
+        for result in op.results
+        if result.dtype.kind != "string" and any(user not in failed for user in result.uses)
+    ]
+    nameable = all(op.loc.name and not op.loc.function for op in failed)  # --inputs cannot reach into a function
+    return [",".join(names)] if names and nameable and len(names) <= 2 * _NODES_SHOWN else []
+
+
+def _some(nodes: list[str]) -> str:
+    more = len(nodes) - _NODES_SHOWN
+    return ", ".join(nodes[:_NODES_SHOWN]) + (f" and {more} more" if more > 0 else "")

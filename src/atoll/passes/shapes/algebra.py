@@ -1,0 +1,203 @@
+"""Rules that leave out ops which change nothing, and join those which undo or continue each other."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from atoll.ir import Dim, Op, Rules, Value
+from atoll.ops import Builder, shapes
+from atoll.ops.reductions import REDUCTIONS
+from atoll.ops.shapes import axis_of, integers, is_filled_with
+
+RULES = Rules()
+# The number that leaves the other operand as it is, and the operands that may be this number.
+_NEUTRAL = {
+    "tf.AddV2": (0, (1, 0)), "tf.Sub": (0, (1,)), "tf.Mul": (1, (1, 0)), "tf.RealDiv": (1, (1,)), "tf.Pow": (1, (1,)),
+    "tf.LogicalAnd": (True, (1, 0)), "tf.LogicalOr": (False, (1, 0)),
+}  # fmt: skip
+
+
+def _stretched(b: Builder, x: Value, op: Op) -> Value | None:
+    """`x`, broadcast to the shape of an op's result where that does not take the op to tell."""
+    if x.shape == op.result.shape:
+        return x
+    return None if op.result.names_a_size else b.BroadcastTo(x, op.result.shape)
+
+
+@RULES.on(*_NEUTRAL)
+def neutral_operand(b: Builder, op: Op) -> Value | None:
+    number, sides = _NEUTRAL[op.name]
+    for side in sides:
+        if is_filled_with(op.operands[side], number):
+            return _stretched(b, op.operands[1 - side], op)
+    return None
+
+
+@RULES.on("tf.SelectV2")
+def known_choice(b: Builder, op: Op) -> Value | None:
+    condition, x, y = op.operands
+    if x is y or is_filled_with(condition, True):
+        return _stretched(b, x, op)
+    return _stretched(b, y, op) if is_filled_with(condition, False) else None
+
+
+@RULES.on("tf.AddV2", "tf.Sub", "tf.Mul", "tf.RealDiv", "tf.Maximum", "tf.Minimum", "tf.SelectV2")
+def needless_broadcast(b: Builder, op: Op) -> list[Value] | None:
+    for index, operand in enumerate(op.operands):
+        if source := operand.made_by("tf.BroadcastTo", "tf.Tile"):
+            narrow = source.operands[0]
+            only_ones_grow = source.name == "tf.BroadcastTo" or all(
+                dim in (1, wide) for dim, wide in zip(narrow.shape, operand.shape, strict=True)
+            )
+            operands = [*op.operands[:index], narrow, *op.operands[index + 1 :]]
+            if only_ones_grow and shapes.broadcast(*(v.shape for v in operands)) == op.result.shape:
+                return b.like(op, operands)
+    return None
+
+
+@RULES.on("tf.Cast")
+def cast_to_same_type(b: Builder, op: Op) -> Value | None:
+    return op.operands[0] if op.operands[0].dtype.name == op.result.dtype.name else None
+
+
+@RULES.on("tf.Reshape", "tf.BroadcastTo", "tf.Slice", "tf.Tile", "tf.PadV2")
+def same_shape(b: Builder, op: Op) -> Value | None:
+    return op.operands[0] if op.operands[0].shape == op.result.shape else None
+
+
+@RULES.on("tf.BroadcastTo")
+def broadcast_of_broadcast(b: Builder, op: Op) -> Value | None:
+    inner = op.operands[0].made_by("tf.BroadcastTo")
+    return b.BroadcastTo(inner.operands[0], op.operands[1]) if inner else None
+
+
+@RULES.on("tf.Reshape", "tf.Transpose", "tf.Slice", "tf.ReverseV2")
+def rearranged_fill(b: Builder, op: Op) -> Value | None:
+    fill = op.operands[0].made_by("tf.BroadcastTo")
+    if fill is None or fill.operands[0].rank or not op.result.shape or op.result.names_a_size:
+        return None
+    return b.BroadcastTo(fill.operands[0], op.result.shape)
+
+
+@RULES.on("tf.Reshape")
+def reshape_of_reshape(b: Builder, op: Op) -> Value | None:
+    inner = op.operands[0].made_by("tf.Reshape")
+    return b.Reshape(inner.operands[0], op.operands[1]) if inner else None
+
+
+@RULES.on("tf.Reshape")
+def constant_shape(b: Builder, op: Op) -> Value | None:
+    """One open dimension can be left for the runtime to work out."""
+    (x, shape), dims = op.operands, op.result.shape
+    fixed = [dim for dim in dims if isinstance(dim, int)]
+    if shape.constant is not None or len(fixed) < len(dims) - 1 or 0 in fixed or shapes.size(x) != shapes.product(dims):
+        return None
+    return b.Reshape(x, [dim if isinstance(dim, int) else -1 for dim in dims])
+
+
+@RULES.on("tf.Transpose")
+def transpose_of_transpose(b: Builder, op: Op) -> Value | None:
+    if (inner := op.operands[0].made_by("tf.Transpose")) is None:
+        return None
+    first = integers(inner.operands[1])
+    return b.transpose(inner.operands[0], [first[axis] % len(first) for axis in integers(op.operands[1])])
+
+
+@RULES.on("tf.Transpose")
+def transpose_of_unit_axes(b: Builder, op: Op) -> Value | None:
+    x, order = op.operands[0], integers(op.operands[1])
+    moved = [axis % x.rank for axis in order if x.shape[axis] != 1]
+    return b.reshape(x, op.result.shape) if moved == sorted(moved) else None
+
+
+@RULES.on("tf.BatchMatMulV2")
+def transposed_factor(b: Builder, op: Op) -> list[Value] | None:
+    for index, (operand, flag) in enumerate(zip(op.operands, ("adj_x", "adj_y"), strict=True)):
+        if (inner := operand.made_by("tf.Transpose")) and operand.dtype.kind != "complex":
+            rank = operand.rank
+            if integers(inner.operands[1]) == (*range(rank - 2), rank - 1, rank - 2):
+                operands = [*op.operands[:index], inner.operands[0], *op.operands[index + 1 :]]
+                return b.like(op, operands, **{flag: not op[flag]})
+    return None
+
+
+@RULES.on("tf.ReverseV2")
+def reverse_of_reverse(b: Builder, op: Op) -> Value | None:
+    x = op.operands[0]
+    axes = {axis for axis in shapes.axes_of(op.operands[1], x.rank) if x.shape[axis] != 1}
+    if inner := x.made_by("tf.ReverseV2"):
+        return b.ReverseV2(inner.operands[0], sorted(axes ^ set(shapes.axes_of(inner.operands[1], x.rank))))
+    return None if axes else x
+
+
+@RULES.on("tf.ConcatV2")
+def empty_parts(b: Builder, op: Op) -> Value | None:
+    *parts, axis = op.operands
+    along = axis_of(axis, op.result.rank)
+    kept = [part for part in parts if part.shape[along] != 0] or parts[:1]
+    return b.concat(kept, along) if len(kept) < max(len(parts), 2) else None
+
+
+@RULES.on("tf.Pack")
+def pack_of_one(b: Builder, op: Op) -> Value | None:
+    return b.expand_dims(op.operands[0], op["axis"]) if len(op.operands) == 1 and op.operands[0].rank else None
+
+
+@RULES.on("tf.Unpack")
+def unpack_of_pack(b: Builder, op: Op) -> list[Value] | None:
+    x = op.operands[0]
+    inner = x.made_by("tf.Pack")
+    return list(inner.operands) if inner and axis_of(inner["axis"], x.rank) == axis_of(op["axis"], x.rank) else None
+
+
+@RULES.on("tf.Split")
+def split_in_one(b: Builder, op: Op) -> Value | None:
+    return op.operands[1] if len(op.results) == 1 else None
+
+
+@RULES.on("tf.GatherV2")
+def gather_from_pack(b: Builder, op: Op) -> Value | None:
+    x, index, axis = op.operands
+    inner = x.made_by("tf.Pack")
+    if inner is None or index.rank or axis_of(axis, x.rank) != axis_of(inner["axis"], x.rank):
+        return None
+    return inner.operands[shapes.integer(index)] if 0 <= shapes.integer(index) < len(inner.operands) else None
+
+
+@RULES.on("tf.GatherV2")
+def gather_in_order(b: Builder, op: Op) -> Value | None:
+    """Indices that count up or down by one are a slice, or a reversed slice."""
+    x, indices, axis = op.operands
+    if indices.rank != 1 or op["batch_dims"] or (run := _run(indices)) is None:
+        return None
+    (start, step), count, along = run, indices.shape[0], axis_of(axis, x.rank)
+    first = start if step == 1 else start - count + 1
+    if first != 0 or count != x.shape[along]:
+        if not (isinstance(first, int) and isinstance(count, int) and first >= 0 and first + count <= x.shape[along]):
+            return None
+        x = b.slice(x, along, first, count)
+    return x if step == 1 else b.ReverseV2(x, [along])
+
+
+def _run(indices: Value) -> tuple[Dim, int] | None:
+    """The start and the step, 1 or -1, of indices that are a range."""
+    if (array := indices.constant) is not None:
+        steps = set(np.diff(array.astype(np.int64)).tolist()) or {1}
+        return (array[0].item(), steps.pop()) if array.size and steps in ({1}, {-1}) else None
+    source = indices.made_by("tf.Range")
+    if source is None or abs(step := shapes.integer(source.operands[2])) != 1:
+        return None
+    return shapes.scalar(source.operands[0]), step
+
+
+@RULES.on("tf.XlaDynamicUpdateSlice")
+def update_of_everything(b: Builder, op: Op) -> Value | None:
+    x, update, _ = op.operands
+    return update if update.shape == x.shape else None
+
+
+@RULES.on(*REDUCTIONS)
+def reduction_of_unit_axes(b: Builder, op: Op) -> Value | None:
+    x, axes = op.operands
+    single = all(x.shape[axis] == 1 for axis in shapes.axes_of(axes, x.rank))
+    return b.reshape(x, op.result.shape) if single else None

@@ -1,0 +1,35 @@
+"""The way a model travels: the passes of each conversion, in order."""
+
+from __future__ import annotations
+
+import importlib
+
+from atoll.ir.passes import Pass
+from atoll.passes import containers, executor, resources
+from atoll.passes.control_flow.inline import inline
+from atoll.passes.control_flow.to_regions import functional_to_regions
+from atoll.passes.drop_checks import drop_checks
+from atoll.passes.shapes.simplify import simplify
+from atoll.passes.shapes.sizes import recompute_sizes
+from atoll.targets import Options
+
+# From any source to one function a signature, whose text order is the order of execution.
+INLINED: list[Pass] = [*executor.TO_FUNCTIONAL, functional_to_regions, inline, drop_checks]
+
+# From there to core ops on plain tensors.
+TO_CORE: list[Pass] = [
+    *resources.FREEZE,
+    simplify,
+    *containers.TO_TENSORS,
+    *resources.TO_VALUES,
+    simplify,
+    recompute_sizes,
+    simplify,
+]
+
+
+def passes(target: str, options: Options) -> list[Pass]:
+    if target == "mlir":
+        return [*INLINED, *TO_CORE]
+    lowering: list[Pass] = importlib.import_module(f"atoll.targets.{target}").passes(options)
+    return [*INLINED, *TO_CORE, *lowering]
