@@ -1,0 +1,31 @@
+"""TensorFlow's graph compiler in Python: `atoll.convert("saved_model", "model.tflite")`."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .conversion import Conversion as Conversion
+    from .conversion import convert as convert
+    from .ir import AtollError as AtollError
+    from .ir import ModelError as ModelError
+    from .ir import Refusal as Refusal
+    from .ir import UsageError as UsageError
+
+# Each name is imported on first use, so that `atoll --help` does not wait for NumPy.
+_HOMES = {
+    "convert": "conversion",
+    "Conversion": "conversion",
+    "AtollError": "ir",
+    "ModelError": "ir",
+    "Refusal": "ir",
+    "UsageError": "ir",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'atoll' has no attribute {name!r}")
+    return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)

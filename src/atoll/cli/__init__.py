@@ -1,0 +1,51 @@
+"""The `atoll` command. Each subcommand is a module here, imported only when it is called."""
+
+from __future__ import annotations
+
+import gc
+import importlib
+import os
+import signal
+import sys
+from typing import Any
+
+import click
+
+COMMANDS = ("convert", "opt")
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return getattr(importlib.import_module(f".{cmd_name}", __name__), cmd_name) if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        from atoll.ir import AtollError
+
+        try:
+            return super().invoke(ctx)
+        except AtollError as error:
+            raise click.ClickException(str(error)) from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="atoll")
+def atoll() -> None:
+    """Converts TensorFlow models to LiteRT, StableHLO and GraphDef, without TensorFlow.
+
+    \b
+      atoll convert saved_model/ -o model.tflite
+    """
+
+
+def main() -> None:
+    # A run is short: starting BLAS's threads, and collecting garbage on the way in and out, would be a third of it.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.disable()
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
+    try:
+        atoll()
+    finally:
+        gc.freeze()
