@@ -6,7 +6,7 @@ tensor (as a resource) or an asset (as its path). Each of its results is a named
 
 from __future__ import annotations
 
-from atoll.ir import Op, Value
+from atoll.ir import Block, Op, Value
 from atoll.ir.spec import define
 
 from . import func
@@ -29,6 +29,26 @@ def initializers(module: Op) -> list[Op]:
     symbols = func.SymbolTable(module)
     listed = (op["initializers"] for op in module.body.ops if op.name == SESSION_INITIALIZER)
     return [symbols[symbol.name] for group in listed for symbol in group]
+
+
+def drop_initializers(module: Op) -> None:
+    for op in (*initializers(module), *(op for op in module.body.ops if op.name == SESSION_INITIALIZER)):
+        op.erase()
+
+
+def last_initializer(module: Op) -> Op:
+    """The function that runs last before any signature. A module that has none gets an empty one."""
+    if not initializers(module):
+        function = func.new_function("initialize", Block(), public=True)
+        function.body.insert(Op("func.return"))
+        symbol = func.SymbolTable(module).add(function)
+        function.attrs[EXPORTED_NAMES] = [f"__tf_saved_model_session_initializer_{symbol.name}"]
+        module.body.insert(Op(SESSION_INITIALIZER, attrs={"initializers": [symbol]}), module.body.first)
+    return initializers(module)[-1]
+
+
+def global_tensors(module: Op) -> list[Op]:
+    return [op for op in module.body.ops if op.name == GLOBAL_TENSOR]
 
 
 def signatures(module: Op) -> dict[str, Op]:

@@ -1,1 +1,3 @@
-"""Variables and lookup tables."""
+"""Ops on variables and lookup tables."""
+
+from . import optimizers, tables, variables  # noqa: F401

@@ -1,0 +1,23 @@
+"""Variables and tables: those that nothing writes become constants, and the others become values."""
+
+from functools import partial
+
+from atoll.ir.passes import Pass
+
+from .choices import branch_on_chosen_handles
+from .global_tensors import freeze_global_tensors, optimize_global_tensors
+from .initializers import run_initializers
+from .lifting import lift_resource_ops
+from .tables import freeze_tables
+
+_UNWRITTEN: list[Pass] = [
+    optimize_global_tensors,
+    partial(freeze_global_tensors, allow_mutable_tensors=True),
+    freeze_tables,
+]
+FREEZE: list[Pass] = [run_initializers, *_UNWRITTEN]
+TO_VALUES: list[Pass] = [
+    branch_on_chosen_handles,
+    *_UNWRITTEN,  # again, since some writes stood in branches that are never taken
+    partial(lift_resource_ops, whole_functions=True),
+]
