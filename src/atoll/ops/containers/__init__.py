@@ -1,1 +1,3 @@
 """Lists, TensorArrays, stacks and optionals."""
+
+from . import list_shapes, lists  # noqa: F401
