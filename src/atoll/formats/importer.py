@@ -1,0 +1,143 @@
+"""Builds the module of a model: its signatures and initialisers, and the functions and variables that they use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from atoll.dialects import func
+from atoll.dialects import tf_saved_model as saved
+from atoll.ir import UNIT, Array, Block, Loc, ModelError, Op, Symbol, Type, UsageError, Value
+from atoll.ir.types import RESOURCE, STRING, compatible, dtype_of
+
+from .attributes import read_attribute
+from .dataflow import GraphBuilder, shared_name, variable_type
+from .files import listed
+from .nodes import PLACEHOLDERS, Library, Node, Nodes, Tensor, read_nodes, schedule
+from .schemas import Message
+
+VERSIONS = "tf.versions"
+
+
+class Input(NamedTuple):
+    tensor: Tensor
+    type: Type
+
+
+class Signature(NamedTuple):
+    """A way to run a graph."""
+
+    nodes: Nodes
+    inputs: Mapping[str, Input]
+    outputs: Mapping[str, Tensor]
+    targets: Sequence[str] = ()  # nodes that run for their effects
+
+
+class Importer:
+    def __init__(self, graph: Message) -> None:
+        self.nodes, self.library, self.producer = read_nodes(graph.node), Library(graph), graph.versions.producer
+        versions = {"producer": self.producer, "min_consumer": graph.versions.min_consumer}
+        self.module = func.new_module({VERSIONS: versions, saved.SEMANTICS: UNIT})
+        self.symbols = func.SymbolTable(self.module)
+        self.assets: dict[Tensor, Callable[[], str]] = {}  # how to get the path that each of these tensors is fed
+        self.saved_value: Callable[[Node], Array | None] = lambda variable: None
+        self.shared_names: set[str] = set()  # of the variables and tables that are used so far
+        self._globals: dict[object, Op] = {}
+        self._first_function: Op | None = None  # globals stand before it
+
+    def add_signature(self, key: str, signature: Signature) -> Op:
+        body = Block(each.type for each in signature.inputs.values())
+        attrs = {
+            saved.EXPORTED_NAMES: [key],
+            "arg_attrs": [{saved.INDEX_PATH: [name]} for name in signature.inputs],
+            "res_attrs": [{saved.INDEX_PATH: [name]} for name in signature.outputs],
+        }
+        function = func.new_function(key, body, public=True, attrs=attrs)
+        self._add_symbol(function)
+        self._first_function = self._first_function or function
+        fed = {each.tensor: arg for each, arg in zip(signature.inputs.values(), body.args, strict=True)}
+        fetches, known = list(signature.outputs.values()), {*fed, *self.assets}
+        order = schedule(signature.nodes, _roots(fetches, signature.targets, known), known)
+        if unfed := [node.name for node in order if node.op in PLACEHOLDERS]:
+            raise UsageError(f"'{key}' needs a value for {listed(unfed)}; name every input with --inputs")
+        bound: dict[Op, Value] = {}
+
+        def bind(symbol: Op, type: Type) -> Value:
+            if symbol not in bound:
+                bound[symbol] = body.add_arg(type)
+                function["arg_attrs"].append({saved.BOUND_INPUT: Symbol(symbol["sym_name"])})
+            return bound[symbol]
+
+        def bind_variable(node: Node) -> Value:
+            symbol = self._variable(node)
+            return bind(symbol, Type(RESOURCE.holding(symbol["type"]), ()))
+
+        if self.assets:
+            for tensor in (*fetches, *(tensor for node in order for tensor in node.inputs)):
+                if tensor in self.assets and tensor not in fed:
+                    fed[tensor] = bind(self._asset(tensor), Type(STRING, ()))
+        builder = GraphBuilder(self.library, order, fed, bind=bind_variable)
+        self._add_functions(self._fill(body, builder, fetches, signature.targets))
+        return function
+
+    def add_initializer(self, kind: str, signature: Signature) -> Op:
+        """Adds a function that runs once, after those added before. Its `kind` is "restore_op" or "init_op"."""
+        function = self.add_signature(f"__tf_saved_model_session_initializer_{len(self.symbols)}", signature)
+        function.attrs["tf_saved_model.initializer_type"] = kind
+        if saved.SESSION_INITIALIZER not in self._globals:
+            listing = Op(saved.SESSION_INITIALIZER, attrs={"initializers": []})
+            self._globals[saved.SESSION_INITIALIZER] = self.module.body.insert(listing, self.module.body.first)
+        self._globals[saved.SESSION_INITIALIZER]["initializers"].append(Symbol(function["sym_name"]))
+        return function
+
+    def _add_symbol(self, op: Op, before: Op | None = None) -> Op:
+        while op["sym_name"] in self.library.protos:  # calls name these, so they keep their names
+            op.attrs["sym_name"] += "_"
+        self.symbols.add(op, before)
+        return op
+
+    def _variable(self, node: Node) -> Op:
+        key = node.get("container", ""), shared_name(node)
+        if key not in self._globals:
+            type = variable_type(node)
+            attrs: dict[str, Any] = {"sym_name": key[1], "type": type, "is_mutable": UNIT}
+            if (value := self.saved_value(node)) is not None:
+                if dtype_of(value) is not type.dtype or not compatible(value.shape, type.shape):
+                    held = Type(dtype_of(value), value.shape)
+                    raise ModelError(f"the variable '{node.name}' is a {type}, but the checkpoint holds a {held}")
+                attrs["value"] = value
+            self._add_global(key, Op(saved.GLOBAL_TENSOR, attrs=attrs, loc=Loc(node.name)))
+            self.shared_names.add(key[1])
+        return self._globals[key]
+
+    def _asset(self, tensor: Tensor) -> Op:
+        if tensor not in self._globals:
+            attrs = {"sym_name": tensor[0], "filename": self.assets[tensor]()}
+            self._add_global(tensor, Op(saved.ASSET, attrs=attrs, loc=Loc(tensor[0])))
+        return self._globals[tensor]
+
+    def _add_global(self, key: object, op: Op) -> None:
+        self._globals[key] = self._add_symbol(op, before=self._first_function)
+
+    def _fill(self, body: Block, builder: GraphBuilder, fetches: Sequence[Tensor], targets: Sequence[str]) -> list[str]:
+        """Gives a function its graph, and returns the functions that it names."""
+        graph = body.insert(builder.build(fetches, targets))
+        body.insert(Op("func.return", graph.results))
+        self.shared_names.update(builder.shared_names)
+        return builder.callees
+
+    def _add_functions(self, pending: list[str]) -> None:
+        for name in pending:  # which grows
+            if name in self.symbols or not name:
+                continue
+            args, nodes, returns, targets = self.library.function(name)
+            body, attrs = Block(map(Type, args.values())), self.library.protos[name].attr
+            kept = [key for key in sorted(attrs) if key != "_input_shapes" and not attrs[key].HasField("func")]
+            self.symbols.add(func.new_function(name, body, attrs={f"tf.{k}": read_attribute(attrs[k]) for k in kept}))
+            order = schedule(nodes, _roots(returns, targets, args), args)
+            builder = GraphBuilder(self.library, order, dict(zip(args, body.args, strict=True)), name)
+            pending += self._fill(body, builder, returns, targets)
+
+
+def _roots(fetches: Sequence[Tensor], targets: Sequence[str], fed: Container[Tensor]) -> list[str]:
+    return [*(tensor[0] for tensor in fetches if tensor not in fed), *targets]

@@ -1,0 +1,57 @@
+"""Reads a SavedModel or a GraphDef as a module in the `tf_saved_model` dialect, with `tf_executor` graphs."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from os import PathLike
+from pathlib import Path
+
+from atoll.ir import Op, UsageError
+
+from .endpoints import InputShapes, cut, with_shapes
+from .files import listed, locate, parse
+from .importer import Importer, Signature
+from .saved_model import DEFAULT_KEY, SavedModel
+
+
+def read_model(
+    path: str | PathLike[str],
+    *,
+    signatures: Sequence[str] = (),
+    inputs: Sequence[str] = (),
+    outputs: Sequence[str] = (),
+    input_shapes: InputShapes | None = None,
+    tags: Collection[str] | None = None,
+) -> Op:
+    """Reads the given signatures, by default all, or the part between `inputs` and `outputs`, and nothing else."""
+    file = locate(Path(path))
+    proto = parse(file)
+    model = SavedModel(proto, file.parent, tags or None) if proto.DESCRIPTOR.name == "SavedModel" else None
+    if model:
+        importer, chosen = model.importer, _choose(model, signatures, inputs, outputs)
+    elif tags or set(signatures) - {DEFAULT_KEY}:
+        raise UsageError(f"{file} is a GraphDef, which has no signatures or tags; use --inputs and --outputs")
+    else:
+        importer = Importer(proto)
+        chosen = {DEFAULT_KEY: cut(importer, None, inputs, outputs)}
+    for key, signature in with_shapes(chosen, input_shapes or {}).items():
+        importer.add_signature(key, signature)
+    if model:
+        model.add_initializers()
+    return importer.module
+
+
+def _choose(
+    model: SavedModel, keys: Sequence[str], inputs: Sequence[str], outputs: Sequence[str]
+) -> dict[str, Signature]:
+    available = model.keys()
+    if not inputs and not outputs:
+        if not keys and not available:
+            raise UsageError("the model has no signatures; save it with some, or give --inputs and --outputs")
+        return {key: model.signature(key) for key in keys or available}
+    keys = keys or ([DEFAULT_KEY] if DEFAULT_KEY in available else available)
+    if len(keys) == 1:
+        return {keys[0]: cut(model.importer, model.signature(keys[0]), inputs, outputs)}
+    if not outputs and keys:
+        raise UsageError(f"--inputs cuts one signature; choose from {listed(keys)} with --signature")
+    return {DEFAULT_KEY: cut(model.importer, None, inputs, outputs)}

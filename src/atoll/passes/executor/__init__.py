@@ -1,0 +1,8 @@
+"""From TensorFlow's dataflow graphs to ops in a row."""
+
+from atoll.ir.passes import Pass
+
+from .pruning import prune_graphs
+from .to_functional import lift_graphs
+
+TO_FUNCTIONAL: list[Pass] = [prune_graphs, lift_graphs]
