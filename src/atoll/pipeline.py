@@ -9,6 +9,7 @@ from atoll.passes import containers, executor, resources
 from atoll.passes.control_flow.inline import inline
 from atoll.passes.control_flow.to_regions import functional_to_regions
 from atoll.passes.drop_checks import drop_checks
+from atoll.passes.loops import optimize_loops
 from atoll.passes.shapes.simplify import simplify
 from atoll.passes.shapes.sizes import recompute_sizes
 from atoll.targets import Options
@@ -24,6 +25,7 @@ TO_CORE: list[Pass] = [
     *resources.TO_VALUES,
     simplify,
     recompute_sizes,
+    optimize_loops,
     simplify,
 ]
 

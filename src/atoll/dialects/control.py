@@ -64,6 +64,14 @@ def set_next(loop: Op, slot: Carried, value: Value) -> None:
     loop.body.terminator.set_operand(slot.in_body.index, value)
 
 
+def merge_carried(loop: Op, slot: Carried, twin: Carried) -> None:
+    """Drops a carried value that is always equal to another."""
+    slot.in_cond.replace_with(twin.in_cond)
+    slot.in_body.replace_with(twin.in_body)
+    slot.result.replace_with(twin.result)
+    drop_results(loop, {slot.result.index})
+
+
 def add_branch_result(branch: Op, values: Sequence[Value], type: Type | None = None) -> Value:
     """Makes each region yield one more value."""
     for region, value in zip(branch.regions, values, strict=True):

@@ -150,7 +150,10 @@ def is_nonnegative(dim: Dim) -> bool:
 
 def at_most(a: Dim, b: Dim) -> bool:
     """Whether a <= b on every run."""
-    return a == b or (is_natural(a) and is_natural(b) and is_nonnegative(b - a))
+    if is_natural(a) and is_natural(b):
+        return is_nonnegative(b - a)
+    cannot_overflow = all(len(atoms) == n == 1 for atoms, n in _terms(b).items()) and len(_terms(b)) == 1
+    return a == b or (a == 0 and cannot_overflow and is_nonnegative(b))
 
 
 def minimum(a: Dim, b: Dim) -> Dim:

@@ -99,6 +99,9 @@ class Builder(ir.Builder):
     def full(self, shape: Operand, fill: Operand, dtype: DType | None = None) -> Value:
         return self.BroadcastTo(self.value(fill, dtype), shape)
 
+    def zeros(self, shape: Operand, dtype: DType) -> Value:
+        return self.full(shape, b"" if dtype is t.STRING else 0, dtype)
+
     def reshape(self, x: Value, shape: Sequence[Dim | Value]) -> Value:
         return x if x.type.shape == tuple(shape) else self.Reshape(x, shape)
 

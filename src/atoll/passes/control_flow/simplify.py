@@ -40,3 +40,13 @@ def forward_invariants(op: Op) -> bool:
 @RULES.on(control.WHILE)
 def invariant_values(b: Builder, op: Op) -> list[Value] | None:
     return op.results if forward_invariants(op) else None
+
+
+@RULES.on(control.WHILE)
+def twin_values(b: Builder, op: Op) -> list[Value] | None:
+    first: dict[tuple[Value, Value], control.Carried] = {}
+    for slot in control.carried(op):
+        if (twin := first.setdefault((slot.init, slot.next), slot)) is not slot:
+            control.merge_carried(op, slot, twin)
+            return op.results
+    return None

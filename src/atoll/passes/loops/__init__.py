@@ -1,1 +1,26 @@
-"""The loop optimiser."""
+"""The loop optimiser. It goes by a loop's structure alone."""
+
+from __future__ import annotations
+
+from atoll.dialects import control
+from atoll.ir import Op, function_pass
+
+from ..shapes.simplify import SIMPLIFYING, apply_to_fixed_point
+from . import batching, counting, hoisting, outputs, regrouping, scheduling, unrolling
+
+
+@function_pass("tf-optimize-loops")
+def optimize_loops(function: Op) -> None:
+    """Counts a loop's steps, and moves out of it all that does not wait for the step before."""
+    if any(function.walk(control.WHILE)):
+        rules = SIMPLIFYING + hoisting.RULES + counting.RULES
+        apply_to_fixed_point(function, rules + outputs.RULES + regrouping.BEFORE_BATCHING)
+        apply_to_fixed_point(function, rules + batching.RULES)
+        apply_to_fixed_point(function, SIMPLIFYING + regrouping.AFTER_BATCHING)
+
+
+@function_pass("tf-unroll-loops")
+def unroll_loops(function: Op) -> None:
+    """Takes several steps an iteration, and fills long outputs block by block."""
+    if any(function.walk(control.WHILE)):
+        apply_to_fixed_point(function, SIMPLIFYING + hoisting.RULES + scheduling.rules(unrolling.op_budget(function)))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from atoll.ir import Dim, Op, Rules, Value
+from atoll.ir import Dim, Op, Rules, Size, Value
 from atoll.ops import Builder, shapes
 from atoll.ops.reductions import REDUCTIONS
 from atoll.ops.shapes import axis_of, integers, is_filled_with
@@ -17,11 +17,16 @@ _NEUTRAL = {
 }  # fmt: skip
 
 
+def _names_a_size(op: Op) -> bool:
+    """Whether it takes the op itself to tell the shape of its result."""
+    return any(atom.args[0] is op.result for dim in op.result.shape if isinstance(dim, Size) for atom in dim.symbols())
+
+
 def _stretched(b: Builder, x: Value, op: Op) -> Value | None:
     """`x`, broadcast to the shape of an op's result where that does not take the op to tell."""
     if x.shape == op.result.shape:
         return x
-    return None if op.result.names_a_size else b.BroadcastTo(x, op.result.shape)
+    return None if _names_a_size(op) else b.BroadcastTo(x, op.result.shape)
 
 
 @RULES.on(*_NEUTRAL)
@@ -31,6 +36,20 @@ def neutral_operand(b: Builder, op: Op) -> Value | None:
         if is_filled_with(op.operands[side], number):
             return _stretched(b, op.operands[1 - side], op)
     return None
+
+
+@RULES.on("tf.LogicalAnd", "tf.LogicalOr")
+def deciding_operand(b: Builder, op: Op) -> Value | None:
+    deciding = [x for x in op.operands if is_filled_with(x, op.name == "tf.LogicalOr")]
+    return _stretched(b, deciding[0], op) if deciding else None
+
+
+@RULES.on("tf.Maximum", "tf.Minimum")
+def known_order(b: Builder, op: Op) -> Value | None:
+    if op.result.fact is None:
+        return None
+    same = (x for x in op.operands if x.shape == op.result.shape and shapes.contents(x) == shapes.contents(op.result))
+    return next(same, None)
 
 
 @RULES.on("tf.SelectV2")
@@ -71,12 +90,18 @@ def broadcast_of_broadcast(b: Builder, op: Op) -> Value | None:
     return b.BroadcastTo(inner.operands[0], op.operands[1]) if inner else None
 
 
-@RULES.on("tf.Reshape", "tf.Transpose", "tf.Slice", "tf.ReverseV2")
+@RULES.on("tf.Reshape", "tf.Transpose", "tf.Slice", "tf.ReverseV2", "tf.GatherV2", "tf.Tile")
 def rearranged_fill(b: Builder, op: Op) -> Value | None:
     fill = op.operands[0].made_by("tf.BroadcastTo")
-    if fill is None or fill.operands[0].rank or not op.result.shape or op.result.names_a_size:
+    if fill is None or fill.operands[0].rank or op.result.type.shape is None or _names_a_size(op):
         return None
     return b.BroadcastTo(fill.operands[0], op.result.shape)
+
+
+@RULES.on("tf.Cast", "tf.LogicalNot")
+def function_of_fill(b: Builder, op: Op) -> Value | None:
+    fill = op.operands[0].made_by("tf.BroadcastTo")
+    return b.BroadcastTo(b.like(op, fill.operands[:1])[0], fill.operands[1]) if fill else None
 
 
 @RULES.on("tf.Reshape")
@@ -153,6 +178,16 @@ def unpack_of_pack(b: Builder, op: Op) -> list[Value] | None:
 @RULES.on("tf.Split")
 def split_in_one(b: Builder, op: Op) -> Value | None:
     return op.operands[1] if len(op.results) == 1 else None
+
+
+@RULES.on("tf.Slice")
+def slice_of_one_row(b: Builder, op: Op) -> Value | None:
+    """A row at a computed place is a gather, whose shape a runtime knows before it knows the place."""
+    x, begin, _ = op.operands
+    partial = [axis for axis, (dim, taken) in enumerate(zip(x.shape, op.result.shape, strict=True)) if dim != taken]
+    if begin.constant is not None or len(partial) != 1 or op.result.shape[axis := partial[0]] != 1:
+        return None
+    return b.expand_dims(b.GatherV2(x, shapes.contents(begin)[axis], axis), axis)
 
 
 @RULES.on("tf.GatherV2")

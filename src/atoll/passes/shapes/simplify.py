@@ -15,6 +15,7 @@ from . import algebra
 from .fold import EXPANDING, FOLDING
 
 MAX_SWEEPS = 20
+SIMPLIFYING = FOLDING + EXPANDING + algebra.RULES + control_flow.RULES
 
 
 class _CheckingBuilder(Builder):
@@ -31,9 +32,9 @@ class _CheckingBuilder(Builder):
 
 
 @function_pass("tf-simplify")
-def simplify(function: Op, *, expand: bool = True) -> None:
+def simplify(function: Op) -> None:
     """Infers shapes, folds constants, expands ops to the core, and drops what changes nothing or is not needed."""
-    apply_to_fixed_point(function, FOLDING + (EXPANDING if expand else Rules()) + algebra.RULES + control_flow.RULES)
+    apply_to_fixed_point(function, SIMPLIFYING)
 
 
 def apply_to_fixed_point(function: Op, rules: Rules) -> None:

@@ -1,0 +1,51 @@
+"""Brings each loop whose steps can be counted to the form `for i in range(count)`."""
+
+from __future__ import annotations
+
+from atoll.analysis.loops import CountedLoop, inductions, trips
+from atoll.dialects import control
+from atoll.ir import Effect, Op, Rules, Value
+from atoll.ir.types import I32
+from atoll.ops import Builder
+
+RULES = Rules()
+
+
+@RULES.on(control.WHILE)
+def count_from_zero(b: Builder, loop: Op) -> list[Value] | None:
+    """One counter takes the place of all others, which follow from it in the body and from the count afterwards."""
+    cond, body = loop.regions
+    steps = trips(loop)
+    if steps is None or any(op.effect is Effect.WRITE for op in cond.ops[:-1]):
+        return None
+    if steps.limit == 0:
+        return list(loop.operands)
+    if not steps.exact or CountedLoop.of(loop):
+        return None
+    count = b.Maximum(b.value(steps.limit, I32), 0)  # which it is already, but a later reader cannot tell
+    old = [(slot, b.value(start, I32), b.value(step, I32)) for slot, start, step in inductions(loop)]
+    for slot, start, step in old:
+        slot.result.replace_with(b.reshape(start + count * step, slot.init.shape))
+    counter = control.add_carried(loop, b.const(0))
+    with b.at(body.ops[0]):
+        for slot, start, step in old:
+            slot.in_body.replace_with(b.reshape(start + counter.in_body * step, slot.init.shape))
+    with b.at(body.terminator):
+        control.set_next(loop, counter, counter.in_body + 1)
+    for op in reversed(cond.ops):
+        op.erase()
+    with b.at(cond):
+        b.create(control.YIELD, [counter.in_cond < count])
+    control.drop_results(loop, {slot.result.index for slot, _, _ in old})
+    return loop.results
+
+
+@RULES.on(control.WHILE)
+def merge_counters(b: Builder, loop: Op) -> list[Value] | None:
+    """In a loop that may end early, counters that go in step still need to be carried only once."""
+    first: dict[object, control.Carried] = {}
+    for slot, start, step in inductions(loop):
+        if (kept := first.setdefault((start, step, slot.init.shape), slot)) is not slot:
+            control.merge_carried(loop, slot, kept)
+            return loop.results
+    return None

@@ -1,0 +1,70 @@
+"""Moves out of a loop what is the same in each step."""
+
+from __future__ import annotations
+
+from atoll.analysis.loops import is_outside, trips
+from atoll.dialects import control
+from atoll.ir import Effect, Op, Rules, Shape, Undecided, Value, sizes
+from atoll.ops import Builder, shapes
+from atoll.ops.elementwise import ELEMENTWISE
+from atoll.ops.reductions import REDUCTIONS
+
+RULES = Rules()
+_DIVIDING = ("tf.FloorDiv", "tf.FloorMod", "tf.RealDiv", "tf.Pow")
+_TOTAL = ("tf.Shape", "tf.Transpose", "tf.ReverseV2", "tf.Softmax", "tf.LogSoftmax", *REDUCTIONS)
+
+
+@RULES.on(control.WHILE)
+def hoist_invariants(b: Builder, loop: Op) -> list[Value] | None:
+    cond, body = loop.regions
+    steps = trips(loop)
+    runs = steps is not None and steps.exact and sizes.at_most(1, steps.limit)
+    moved = False
+    for op in (*cond.ops[:-1], *body.ops[:-1]):
+        invariant = op.effect is Effect.NONE and all(is_outside(loop, v) for v in (*op.operands, *op.captures()))
+        if invariant and (runs or op.parent is cond or not may_fail(op)):
+            op.move_before(loop)
+            moved = True
+    return loop.results if moved else None
+
+
+def may_fail(op: Op) -> bool:
+    """False only for an op that gives a result whatever its operands turn out to hold."""
+    if all(result.constant is not None for result in op.results):
+        return False
+    if op.name in _DIVIDING and op.result.dtype.is_integer:
+        divisor = op.operands[1].constant
+        if divisor is None or not (divisor > 0).all():
+            return True
+    try:
+        return not _shapes_are_sure_to_fit(op)
+    except Undecided:
+        return True
+
+
+def _shapes_are_sure_to_fit(op: Op) -> bool:
+    if op.regions or not op.operands:
+        return False
+    x = op.operands[0]
+    if op.name in ELEMENTWISE:
+        return all(_broadcasts(operand.shape, op.result.shape) for operand in op.operands)
+    if op.name in _TOTAL:
+        return all(operand.constant is not None for operand in op.operands[1:]) and op.result.type.shape is not None
+    match op.name:
+        case "tf.BatchMatMulV2":
+            y = op.operands[1]
+            inner_fits = x.shape[-1 - op["adj_x"]] == y.shape[-2 + op["adj_y"]]
+            return inner_fits and all(_broadcasts(v.shape[:-2], op.result.shape[:-2]) for v in (x, y))
+        case "tf.BroadcastTo":
+            return _broadcasts(x.shape, op.result.shape) and all(map(sizes.is_nonnegative, op.result.shape))
+        case "tf.Reshape":
+            return shapes.size(x) == shapes.size(op.result)
+        case "tf.Pack":
+            return all(operand.shape == x.shape for operand in op.operands)
+        case "tf.Slice" | "tf.ConcatV2" | "tf.Split" | "tf.Unpack" | "tf.GatherV2":
+            return op.results[0].fact is not None  # of a shape, and inference has carried it out
+    return False
+
+
+def _broadcasts(shape: Shape, to: Shape) -> bool:
+    return all(dim in (1, wide) for dim, wide in zip(shapes.pad_rank(shape, len(to)), to, strict=True))
