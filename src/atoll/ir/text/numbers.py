@@ -1,0 +1,79 @@
+"""Floats as MLIR spells them, and the bytes of arrays as it stores them."""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from ..types import BF16, F16, F32, F64, Array, DType, as_array
+
+_DIGITS = {BF16: 4, F16: 5, F32: 9, F64: 17}  # enough to tell any two values apart
+_SHORT_DIGITS = 6
+_MOST_PADDING = 3  # zeros between the point and the digits, beyond which an exponent is used
+
+
+def item_size(dtype: DType) -> int:
+    return 2 if dtype is BF16 else dtype.numpy.itemsize
+
+
+def to_bytes(array: Array, dtype: DType) -> bytes:
+    if dtype is not BF16:
+        return array.tobytes()
+    bits = np.ascontiguousarray(array).view(np.uint32).astype(np.uint64)
+    nearest_even = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16
+    return np.where(np.isnan(array), bits >> 16 | 0x40, nearest_even).astype(np.uint16).tobytes()
+
+
+def from_bytes(data: bytes, dtype: DType) -> Array:
+    if dtype is BF16:
+        return (np.frombuffer(data, np.uint16).astype(np.uint32) << 16).view(dtype.numpy)
+    return np.frombuffer(data, dtype.numpy)
+
+
+def rounded(values: object, dtype: DType) -> Array:
+    """The nearest values that a float type has."""
+    with np.errstate(over="ignore"):
+        array = as_array(values, dtype)
+    return from_bytes(to_bytes(array, dtype), dtype).reshape(array.shape) if dtype is BF16 else array
+
+
+def float_text(value: float, dtype: DType = F64) -> str:
+    """Six digits where they are exact, else all that the type needs, else its bits. `value` is one of `dtype`'s."""
+    if math.isfinite(value):
+        sign = "-" if math.copysign(1, value) < 0 else ""
+        digits, power = _decimal(abs(value), _SHORT_DIGITS)
+        short = f"{sign}{digits[0]}.{digits[1:]:0<{_SHORT_DIGITS}}e{power:+03}"
+        if float(short) == value or float(rounded(float(short), dtype)) == value:
+            return short
+        if full := _full_text(abs(value), _DIGITS[dtype]):
+            return sign + full
+    return "0x" + to_bytes(as_array(value, dtype), dtype)[::-1].hex().upper().lstrip("0")
+
+
+def _full_text(value: float, precision: int) -> str | None:
+    """None for a whole number that would show no point."""
+    digits, power = _decimal(value, precision)
+    trailing_zeros = power + 1 - len(digits)
+    if trailing_zeros > _MOST_PADDING or not -_MOST_PADDING <= power < precision:
+        return f"{digits[0]}.{digits[1:] or 0}E{power:+}"
+    if power < 0:
+        return f"0.{'0' * (-power - 1)}{digits}"
+    return f"{digits[: power + 1]}.{digits[power + 1 :]}" if trailing_zeros < 0 else None
+
+
+def _decimal(value: float, precision: int) -> tuple[str, int]:
+    """At most `precision` digits, and the power of ten of the first.
+
+    LLVM cuts the exact digits to about the precision before it rounds, so that 0.01 in f32 is 0.00999999977 and
+    not ...78. Text that is to match its own must do the same; 196/59 is its value for the bits in a digit.
+    """
+    if value == 0:
+        return "0", 0
+    numerator, denominator = value.as_integer_ratio()
+    places = denominator.bit_length() - 1
+    exact = numerator * 5**places
+    cut = max(0, exact.bit_length() - (precision * 196 + 58) // 59) * 59 // 196
+    kept = str(exact // 10**cut)
+    digits = str(int(kept[:precision]) + (kept[precision : precision + 1] >= "5"))
+    return digits.rstrip("0"), len(digits) - 1 + len(kept[precision:]) + cut - places

@@ -1,0 +1,132 @@
+"""Ops as text, as MLIR's own printer gives them."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
+
+from ..diagnostics import Loc
+from ..graph import Block, Op, Value
+from ..types import Type
+from .attribute_text import attribute_text, dictionary_text, location_text, signature_text, string_text
+from .names import Names
+from .syntax import SUCCESSORS, syntax_of
+
+
+def to_text(op: Op, *, generic: bool = False, debug_info: bool = False, elide_over: int | None = None) -> str:
+    """`debug_info` adds locations. Constants of more than `elide_over` elements are left out."""
+    return Printer(op, generic, debug_info, elide_over).op(op) + "\n"
+
+
+class _TypeTexts(dict[Type, str]):
+    def __missing__(self, type: Type) -> str:
+        text = self[type] = repr(type)
+        return text
+
+
+class Printer:
+    """Each method returns text. Those of optional parts begin it with a space, or return nothing."""
+
+    def __init__(self, root: Op, generic: bool, debug_info: bool, elide_over: int | None) -> None:
+        self._generic, self._debug_info, self._elide_over = generic, debug_info, elide_over
+        self._names = Names(root, generic)
+        self._types = _TypeTexts()
+        self._indent = ""
+        self._default_dialect = ""
+
+    def value(self, value: Value) -> str:
+        return self._names.values.get(value, "<<UNKNOWN SSA VALUE>>")
+
+    def values(self, values: Iterable[Value]) -> str:
+        return ", ".join(map(self.value, values))
+
+    def types(self, values: Iterable[Value]) -> str:
+        return ", ".join([self._types[value.type] for value in values])
+
+    def typed_values(self, values: Collection[Value]) -> str:
+        """` %a, %b : A, B`"""
+        return f" {self.values(values)} : {self.types(values)}" if values else ""
+
+    def signature(self, op: Op) -> str:
+        """`(A, B) -> C`"""
+        types = self._types
+        return signature_text([types[v.type] for v in op.operands], [types[v.type] for v in op.results])
+
+    def argument(self, arg: Value) -> str:
+        return f"{self.value(arg)}: {self._types[arg.type]}"
+
+    def label(self, block: Block) -> str:
+        return self._names.blocks.get(block, "^INVALIDBLOCK")
+
+    def attribute(self, attribute: object) -> str:
+        return attribute_text(attribute, self._elide_over)
+
+    def attrs(self, attrs: Mapping[str, Any], omit: Collection[str] = (), keyword: str = "") -> str:
+        """` {a = 1}`, or ` keyword {a = 1}`."""
+        shown = {key: value for key, value in attrs.items() if key not in omit} if omit else attrs
+        return f"{keyword and ' '}{keyword} {dictionary_text(shown, self._elide_over)}" if shown else ""
+
+    def properties(self, op: Op, attrs: Mapping[str, Any]) -> str:
+        """` <{a = 1}>`, of those attributes that belong to the op's definition."""
+        own = {key: value for key, value in attrs.items() if key in op.spec.properties}
+        return f" <{dictionary_text(own, self._elide_over)}>" if own else ""
+
+    def location(self, loc: Loc) -> str:
+        return f" loc({location_text(loc)})" if self._debug_info else ""
+
+    def region(self, region: Block, *, args: bool = True, terminator: bool = True) -> str:
+        """`{ ... }`, maybe without the arguments of its first block, or without its last op."""
+        outer = self._indent, self._default_dialect
+        self._default_dialect = syntax_of(region.owner.name).default_dialect if region.owner else ""
+        self._indent += "  "
+        lines = ["{"]
+        for block in (region, *region.followers):
+            if block is not region or (args and (block.args or self._is_empty_module(block))):
+                lines.append(outer[0] + self._block_header(block, region))
+            lines += [self._indent + self.op(op) for op in (block.ops if terminator else block.ops[:-1])]
+        self._indent, self._default_dialect = outer
+        lines.append(self._indent + "}")
+        return "\n".join(lines)
+
+    def op(self, op: Op) -> str:
+        custom = None if self._generic else syntax_of(op.name).print
+        if custom is None or (text := custom(self, op)) is None:
+            text = self.generic(op)
+        else:
+            dialect, _, short = op.name.partition(".")
+            text = (short if dialect == self._default_dialect else op.name) + text
+        if op.results:
+            text = f"{self._names.results[op]} = {text}"
+        return text + self.location(op.loc) if self._debug_info else text
+
+    def generic(self, op: Op) -> str:
+        """The generic form, without results and location."""
+        shown = syntax_of(op.name).shown_attrs
+        attrs = shown(op) if shown else op.attrs
+        text = f"{string_text(op.name)}({self.values(op.operands)})"
+        if SUCCESSORS in attrs:
+            attrs = dict(attrs)
+            text += f"[{', '.join(map(self.label, attrs.pop(SUCCESSORS)))}]"
+        if attrs:
+            text += self.properties(op, attrs)
+        if op.regions:
+            text += f" ({', '.join([self.region(region) for region in op.regions])})"
+        if attrs:
+            text += self.attrs(attrs, omit=op.spec.properties)
+        return f"{text} : {self.signature(op)}"
+
+    def _block_header(self, block: Block, region: Block) -> str:
+        args = f"({', '.join(map(self.argument, block.args))})" if block.args else ""
+        return f"{self.label(block)}{args}:{'' if block is region else self._predecessors(block, region)}"
+
+    def _predecessors(self, block: Block, region: Block) -> str:
+        ends = [(each, each.last) for each in (region, *region.followers) if each.last]
+        labels = [self.label(each) for each, last in ends for to in last.attrs.get(SUCCESSORS, ()) if to is block]
+        if not labels:
+            return "  // no predecessors"
+        return f"  // pred: {labels[0]}" if len(labels) == 1 else f"  // {len(labels)} preds: {', '.join(labels)}"
+
+    @staticmethod
+    def _is_empty_module(block: Block) -> bool:
+        """Elsewhere an empty block stands for a region with no block at all."""
+        return block.first is None and block.owner is not None and block.owner.name == "builtin.module"
