@@ -1,3 +1,19 @@
 """Neural networks, images and signals."""
 
-from . import activations, blocks, convolutions, normalization, pooling, resizing  # noqa: F401
+from . import (  # noqa: F401
+    activations,
+    audio,
+    blocks,
+    colors,
+    complex_numbers,
+    convolutions,
+    fourier,
+    losses,
+    normalization,
+    pooling,
+    quantization,
+    recurrent,
+    resizing,
+    suppression,
+    warping,
+)
