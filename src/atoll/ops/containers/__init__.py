@@ -1,3 +1,3 @@
 """Lists, TensorArrays, stacks and optionals."""
 
-from . import list_shapes, lists  # noqa: F401
+from . import arrays, list_shapes, lists  # noqa: F401

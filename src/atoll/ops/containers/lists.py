@@ -41,6 +41,13 @@ class TensorList:
             items[index] = _add(old, row) if accumulate else row
         return replace(self, items=tuple(items))
 
+    def popped(self, wanted: PartialShape | None, dtype: DType) -> tuple[TensorList, Array]:
+        (last,) = self.read([len(self.items) - 1], wanted, dtype)
+        return replace(self, items=self.items[:-1]), last
+
+    def zeros(self) -> TensorList:
+        return replace(self, items=tuple(None if item is None else _zeros_like(item) for item in self.items))
+
     def read(self, indices: Iterable[int], wanted: PartialShape | None, dtype: DType) -> list[Array]:
         items = [self.items[_checked(index, self.items)] for index in indices]
         return [_zeros(self.unset_shape(wanted), dtype.numpy) if item is None else item for item in items]
@@ -80,11 +87,15 @@ def _checked(index: int, items: Sequence[object]) -> int:
 
 
 def _zeros(shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-    return np.full(shape, b"" if dtype == object else 0, dtype)
+    return np.full(shape, b"" if dtype.kind == "O" else 0, dtype)
 
 
 def _nested(item: Array | None) -> TensorList | None:
     return item.item() if item is not None and not item.ndim and isinstance(item.item(), TensorList) else None
+
+
+def _zeros_like(item: Array) -> Array:
+    return np.asarray(inner.zeros()) if (inner := _nested(item)) else _zeros(item.shape, item.dtype)
 
 
 def _add(a: Array | None, b: Array | None) -> Array | None:
@@ -124,8 +135,7 @@ kernel("TensorListPushBack")(lambda handle, item: replace(handle.item(), items=(
 
 @kernel("TensorListPopBack")
 def _pop(handle: Array, shape: Array, *, op: Op) -> list[Any]:
-    last = len(handle.item().items) - 1
-    return [handle.item().resized(last), *handle.item().read([last], _partial(shape), op.results[1].dtype)]
+    return list(handle.item().popped(_partial(shape), op.results[1].dtype))
 
 
 @kernel("TensorListGetItem")
@@ -167,13 +177,7 @@ def _add_lists(*handles: Array) -> TensorList:
     return total
 
 
-@kernel("_ListZeros")
-def _zeros_like_list(handle: Array) -> TensorList:
-    def zeros(item: Array) -> Array:
-        return np.asarray(_zeros_like_list(item), object) if _nested(item) else _zeros(item.shape, item.dtype)
-
-    source: TensorList = handle.item()
-    return replace(source, items=tuple(None if item is None else zeros(item) for item in source.items))
+kernel("_ListZeros")(lambda handle: handle.item().zeros())
 
 
 @fallback("AddN", "ZerosLike")

@@ -1,9 +1,24 @@
-"""Lists, TensorArrays, stacks and optionals become plain tensors."""
+"""Lists, TensorArrays, stacks and optionals become plain tensors.
+
+All of them are said as lists first, so that there is one way to store a container:
+
+    optional -> list of one element at most
+    TensorArray, stack -> local variable that holds a list -> list
+    list -> buffer, and sizes where the buffer's shape does not tell them
+"""
 
 from functools import partial
 
 from atoll.ir.passes import Pass
 
+from ..resources import LOCALS_TO_VALUES
+from .arrays import decompose_tensor_arrays
 from .lists import decompose_lists
+from .stacks import decompose_stacks
 
-TO_TENSORS: list[Pass] = [partial(decompose_lists, open_sizes=True)]
+TO_TENSORS: list[Pass] = [
+    partial(decompose_tensor_arrays, keep_lists=True),
+    partial(decompose_stacks, keep_lists=True),
+    *LOCALS_TO_VALUES,  # inference follows a list from op to op, but not through a variable
+    partial(decompose_lists, open_sizes=True),
+]

@@ -2,30 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TypeAlias
 
+from atoll.analysis import dataflow
 from atoll.dialects import control, func
-from atoll.ir import Block, Op, Type, Value
+from atoll.dialects.resources import ASSIGN, LOCAL_VARIABLE, READ
+from atoll.ir import Op, Symbol, Type, Value
 from atoll.ops.containers.list_shapes import LIST_OPS
-from atoll.ops.elementwise import IDENTITIES
 
 Parts: TypeAlias = dict[Value, Sequence[Value]]  # the values that stand for each container
 
-LOCAL_VARIABLE = "tf.MlirLocalVarOp"
-VARIABLE_OPS = (LOCAL_VARIABLE, "tf.ReadVariableOp", "tf.AssignVariableOp")
+VARIABLE_OPS = (LOCAL_VARIABLE, READ, ASSIGN)
 ON_LISTS = ("tf.AddN", "tf.ZerosLike")
-REGION_OPS = (*control.BRANCHES, *control.LOOPS)
-_FUNCTIONS = {
-    "tf.If": ("then_branch", "else_branch"),
-    "tf.Case": ("branches",),
-    "tf.While": ("cond", "body"),
-    **{call: (attribute,) for call, attribute in func.CALLS.items()},
-}
-_IDENTITIES = tuple(f"tf.{name}" for name in IDENTITIES)
-_CARRIERS = frozenset({*REGION_OPS, *_FUNCTIONS, control.YIELD, "func.return"})
-_PUTS = ("tf.TensorListSetItem", "tf.TensorListPushBack", "tf.AssignVariableOp")
-_TAKES = ("tf.TensorListGetItem", "tf.TensorListPopBack", "tf.ReadVariableOp")
+_CARRIERS = frozenset(
+    {*dataflow.IDENTITIES, *dataflow.CALLERS, *control.BRANCHES, *control.LOOPS, control.YIELD, "func.return"}
+)
+_PUTS = ("tf.TensorListSetItem", "tf.TensorListPushBack", ASSIGN)
+_TAKES = ("tf.TensorListGetItem", "tf.TensorListPopBack", READ)
 
 
 class Family:
@@ -46,17 +40,18 @@ class Families(dict[Value, Family]):
     def __init__(self, module: Op) -> None:
         super().__init__()
         self.symbols = func.SymbolTable(module)
-        touching = [op for op in module.walk() if any(map(_is_container, (*op.operands, *op.results)))]
+        touching = [op for op in module.walk() if _containers(op)]
         for op in touching:
-            for side_by_side in self._passages(op):
-                for values in zip(*side_by_side, strict=True):
-                    self.unite(values)
-            if op.name in (*LIST_OPS, *ON_LISTS, *VARIABLE_OPS):
+            if op.name in dataflow.PASSERS:
+                for link in dataflow.links(op, self.symbols):
+                    if all(map(_is_container, link)):
+                        self.unite(link)
+            elif op.name in (*LIST_OPS, *ON_LISTS, *VARIABLE_OPS):
                 self._unite_around(op)
         for op in touching:
-            for family in dict.fromkeys(map(self.of, filter(_is_container, (*op.operands, *op.results)))):
-                (family.carriers if op.name in _CARRIERS or op.name in _IDENTITIES else family.ops).append(op)
-        self._expose(module, touching)
+            for family in dict.fromkeys(map(self.of, _containers(op))):
+                (family.carriers if op.name in _CARRIERS else family.ops).append(op)
+        self._expose(module, [op for op in touching if op.name in dataflow.CALLERS])
 
     def of(self, value: Value) -> Family:
         if value not in self:
@@ -67,20 +62,16 @@ class Families(dict[Value, Family]):
     def all(self) -> list[Family]:
         return list(dict.fromkeys(self.values()))
 
-    def unite(self, values: Iterable[Value]) -> None:
-        first: Value | None = None
-        for value in filter(_is_container, values):
-            first = first or value
-            self._merge(self.of(first), self.of(value))
+    def made_by(self, *names: str) -> list[Family]:
+        return [family for family in self.all() if family.named(*names)]
+
+    def unite(self, values: Sequence[Value]) -> Family:
+        for value in values[1:]:
+            self._merge(self.of(values[0]), self.of(value))
+        return self.of(values[0])
 
     def held_by(self, family: Family) -> Family | None:
         return family.held and self[family.held.values[0]]
-
-    def bodies(self, op: Op) -> list[Block]:
-        """The bodies of the functions that a call or a functional control-flow op runs."""
-        named = [op[attribute] for attribute in _FUNCTIONS.get(op.name, ())]
-        symbols = [symbol for each in named for symbol in (each if isinstance(each, list) else [each])]
-        return [self.symbols[symbol.name].body for symbol in symbols]
 
     def _merge(self, a: Family, b: Family) -> None:
         if a is b:
@@ -100,34 +91,19 @@ class Families(dict[Value, Family]):
         else:
             holder.held = inner
 
-    def _passages(self, op: Op) -> Iterator[Sequence[Sequence[Value]]]:
-        """Groups of value lists, in which the values at one position flow into each other."""
-        bodies = self.bodies(op)
-        if op.name in _IDENTITIES:
-            yield op.operands, op.results
-        elif op.name in (*control.LOOPS, "tf.While"):
-            cond, body = op.regions or bodies
-            yield op.operands, cond.args, body.args, body.yielded, op.results
-        elif op.name in control.BRANCHES:
-            yield op.results, *(region.yielded for region in op.regions)
-        elif bodies and all(body.first for body in bodies):
-            yield passed_operands(op), *(body.args for body in bodies)
-            yield op.results, *(body.yielded for body in bodies)
-
     def _unite_around(self, op: Op) -> None:
         inside = item(op)
-        own = [value for value in (*op.operands, *op.results) if _is_container(value) and value is not inside]
-        self.unite(own)
-        if own and inside is not None and _is_container(inside):
-            self._hold(self.of(own[0]), self.of(inside))
+        family = self.unite([value for value in _containers(op) if value is not inside] or _containers(op))
+        if inside is not None and _is_container(inside):
+            self._hold(family, self.of(inside))
 
-    def _expose(self, module: Op, touching: Sequence[Op]) -> None:
-        called = {body for op in touching for body in self.bodies(op)}
-        blocks = [function.body for function in func.functions(module) if function.body not in called]
-        values = [value for block in blocks for value in (*block.args, *block.yielded)]
-        for op in touching:
-            if not all(body.first for body in self.bodies(op)):
-                values += [*op.operands, *op.results]
+    def _expose(self, module: Op, calls: Sequence[Op]) -> None:
+        called = {callee for call in calls for callee in dataflow.callees(call, self.symbols)}
+        entries = [function.body for function in func.functions(module) if function not in called]
+        values = [value for block in entries for value in (*block.args, *block.yielded)]
+        for call in calls:
+            if not all(block.first for block in dataflow.blocks(call, self.symbols)):
+                values += _containers(call)
         for value in filter(_is_container, values):
             self.of(value).is_exposed = True
 
@@ -136,9 +112,8 @@ def _is_container(value: Value) -> bool:
     return value.type.dtype.kind in ("variant", "resource")
 
 
-def passed_operands(op: Op) -> Sequence[Value]:
-    """The operands that become the arguments of an op's functions."""
-    return op.operands[1:] if op.name in ("tf.If", "tf.Case") else op.operands
+def _containers(op: Op) -> list[Value]:
+    return [value for value in (*op.operands, *op.results) if _is_container(value)]
 
 
 def item(op: Op) -> Value | None:
@@ -148,7 +123,7 @@ def item(op: Op) -> Value | None:
 
 def privatize_callees(families: Families, chosen: Iterable[Family], suffix: str) -> bool:
     """Gives calls that pass these containers private copies of public functions, whose signatures have to stay."""
-    copies: dict[Op, object] = {}
+    copies: dict[Op, Symbol] = {}
     for call in dict.fromkeys(op for family in chosen for op in family.carriers if op.name in func.CALLS):
         callee = families.symbols.callee(call)
         if func.is_public(callee):
@@ -172,7 +147,7 @@ def split(module: Op, types: Mapping[Value, Sequence[Type]], lower: Callable[[Op
             _split_definitions(region.args, region.add_arg, types, parts)
         if not any(value in types for value in (*op.operands, *op.results)):
             continue
-        if op.name in _IDENTITIES:
+        if op.name in dataflow.IDENTITIES:
             op.replace_with(op.operands)
         elif op.name in _CARRIERS:
             groups = [parts.get(operand, [operand]) for operand in op.operands]

@@ -6,15 +6,16 @@ import functools
 from collections.abc import Callable, Collection, Sequence
 
 from atoll.dialects import func
+from atoll.dialects.resources import LOCAL_VARIABLE
 from atoll.ir import Op, Type, Unsupported, Value, module_pass
 from atoll.ir.types import I32, RESOURCE, VARIANT
 from atoll.ops import Builder, decompose
-from atoll.ops.containers.list_shapes import BLANKS, CREATORS, LIST_OPS, ListFact, operand, range_length
+from atoll.ops.containers.list_shapes import BLANKS, CREATORS, LIST_OPS, ListFact, number, operand, range_length
 from atoll.ops.containers.lists import ACCUMULATE, resizes
 from atoll.ops.inference import infer_block
 
 from .buffers import Buffer, Count, dim
-from .families import LOCAL_VARIABLE, ON_LISTS, VARIABLE_OPS, Families, Family, Parts, item, privatize_callees, split
+from .families import ON_LISTS, VARIABLE_OPS, Families, Family, Parts, item, privatize_callees, split
 from .layout import Layout, choose_layout
 
 _OLD_FORMS = ("tf.TensorListScatter", "tf.TensorListScatterV2", "tf.TensorListConcat")
@@ -85,17 +86,19 @@ def _shorten_whole_accesses(module: Op) -> None:
     for op in module.walk("tf.TensorListGather", "tf.TensorListScatterIntoExistingList"):
         handle, indices, b = op.operands[0], operand(op, "indices"), Builder(op)
         assert indices is not None
-        length = range_length(indices)
-        counted = indices.op.operands[1].made_by("tf.TensorListLength") if indices.made_by("tf.Range") else None  # type: ignore[union-attr]
-        if length is None or not (length == ListFact.of(handle).length or (counted and counted.operands[0] is handle)):
-            continue
         if op.name == "tf.TensorListGather":
-            new = b.TensorListStack(handle, op.operands[2], element_dtype=op.result.dtype)
-        elif ACCUMULATE not in op.attrs and (blank := handle.made_by(*BLANKS)):
-            new = b.TensorListFromTensor(op.operands[1], blank.operands[0])
-        else:
-            continue
-        op.replace_with([new])
+            if _covers(indices, handle):
+                op.replace_with([b.TensorListStack(handle, op.operands[2], element_dtype=op.result.dtype)])
+        elif (blank := handle.made_by(*BLANKS)) and _covers(indices, op.result):
+            op.replace_with([b.TensorListFromTensor(op.operands[1], blank.operands[0])])
+
+
+def _covers(indices: Value, handle: Value) -> bool:
+    """Whether the indices count through a whole list."""
+    if (length := range_length(indices)) is None:
+        return False
+    asked = [user.result for user in handle.uses if user.name == "tf.TensorListLength"]
+    return length in (ListFact.of(handle).length, *map(number, asked))
 
 
 def _holders(families: Families) -> dict[Family, list[Family]]:
