@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from atoll.ir import Effect, Op, Type, Value
 from atoll.ir.spec import define
+from atoll.ir.types import RESOURCE
 
 READ, ASSIGN, VAR_HANDLE = "tf.ReadVariableOp", "tf.AssignVariableOp", "tf.VarHandleOp"
 IS_INITIALIZED = "tf.VarIsInitializedOp"
@@ -23,6 +24,10 @@ def is_local(handle: Value) -> bool:
     """Whether it is a new variable, which no name leads to."""
     maker = handle.made_by(*VARIABLES)
     return maker is not None and shared_name(maker) is None
+
+
+def handle_type(held: Type) -> Type:
+    return Type(RESOURCE.holding(held), ())
 
 
 def held_type(handle: Value) -> Type | None:

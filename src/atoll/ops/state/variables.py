@@ -12,6 +12,7 @@ import numpy as np
 
 from atoll.dialects import resources
 from atoll.ir import Array, DType, Op, PartialShape, Undecided, Value
+from atoll.ir.types import I64
 
 from .. import shapes
 from ..builder import Builder
@@ -106,6 +107,16 @@ def _count(b: Builder, handle: Value, *, T: DType) -> Value:
     count = read(b, handle, T)
     assign(b, handle, count + 1)
     return count
+
+
+@expands("RngReadAndSkip")
+def _advance_generator(b: Builder, handle: Value, algorithm: Value, count: Value) -> Value:
+    """The state is a counter of 128 bits, low half first, and a key. Each number drawn takes 256 steps."""
+    state = read(b, handle, I64)
+    low, high, key = b.op("Unpack", state, num=3)
+    moved = low + b.cast(count, I64) * 256
+    assign(b, handle, b.Pack(moved, high + b.cast((low < 0) & (moved >= 0), I64), key))
+    return state
 
 
 def _updates(name: str, compute: Callable[..., Value]) -> None:

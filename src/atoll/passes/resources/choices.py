@@ -39,7 +39,7 @@ def _number(function: Op, chosen: dict[Value, list[Value]]) -> None:
     for handle in chosen:
         handle.type = Type(I32, ())
     for handle, args in chosen.items():
-        while user := next((user for user in handle.uses if not _passes_on(user) and user.name != "tf.Equal"), None):
+        for user in [user for user in handle.uses if not _passes_on(user)]:
             with Builder(user) as b:
                 user.replace_with(_dispatch(b, user, handle, args))
 

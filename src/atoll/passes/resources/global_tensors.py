@@ -30,6 +30,20 @@ def optimize_global_tensors(module: Op) -> None:
             variable.attrs.pop("is_mutable", None)
 
 
+@module_pass("tf-saved-model-rank-global-tensors")
+def rank_global_tensors(module: Op) -> None:
+    """Gives a variable of unknown rank that of its first value. Lifting refuses a write of any other."""
+    types: dict[str, Type] = {}
+    for variable in global_tensors(module):
+        if variable["type"].shape is None and "value" in variable.attrs:
+            ranked = Type(variable["type"].dtype, (None,) * variable["value"].ndim)
+            types[variable["sym_name"]] = variable.attrs["type"] = ranked
+    for function in func.functions(module) if types else ():
+        for arg, name in tf_saved_model.bound_inputs(function).items():
+            if name in types:
+                arg.type = resources.handle_type(types[name])
+
+
 @module_pass("tf-saved-model-freeze-global-tensors")
 def freeze_global_tensors(module: Op, *, allow_mutable_tensors: bool = False) -> None:
     """Replaces each read of an immutable variable by its value."""
@@ -61,7 +75,7 @@ def freeze_global_tensors(module: Op, *, allow_mutable_tensors: bool = False) ->
 def _replace_reads(handle: Value, variable: Op, constants: dict[tuple[Op, Op], Value]) -> None:
     """`constants` has the value of each variable in each function."""
     for op in [user for user in handle.uses if user.name != resources.READ and is_reader(user)]:
-        handle.type = Type(handle.dtype.holding(variable["type"]), ())
+        handle.type = resources.handle_type(variable["type"])
         with Builder(op) as b:
             op.replace_with([b.const(True)] if op.name == resources.IS_INITIALIZED else decompose(b, op) or [])
     for op in [user for user in handle.uses if user.name == resources.READ]:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Collection, Hashable
 
+import numpy as np
+
 from atoll.analysis import dataflow
 from atoll.dialects import control, func, resources
 from atoll.dialects.resources import is_handle
@@ -44,7 +46,7 @@ def drop_handles(handles: Collection[Value]) -> None:
         if user.name == "func.return" and user.owner is not None:
             func.drop_returns(user.owner, indices)
         else:
-            user.drop_operands(indices)
+            _drop_operands(user, indices)
     places: dict[Op | Block, set[int]] = {}
     for handle in handles:
         places.setdefault(handle.op or handle.block, set()).add(handle.index)
@@ -57,6 +59,13 @@ def drop_handles(handles: Collection[Value]) -> None:
             _drop_arguments(place.owner, indices)
         else:
             place.drop_args(indices)
+
+
+def _drop_operands(op: Op, indices: Collection[int]) -> None:
+    op.drop_operands(indices)
+    if lengths := op.attrs.get("operandSegmentSizes"):  # of each of its lists of operands
+        kept = np.delete(np.repeat(range(len(lengths)), lengths), list(indices))
+        op.attrs["operandSegmentSizes"] = tuple(np.bincount(kept, minlength=len(lengths)).astype(np.int32))
 
 
 def _drop_arguments(function: Op, indices: Collection[int]) -> None:

@@ -18,11 +18,12 @@ def lift_resource_ops(module: Op, *, whole_functions: bool = False) -> None:
     """Moves reads and writes of variables out of device clusters, or with `whole-functions` out of all control flow."""
     lifter = CallLifter(module, _lift)
     for function in func.functions(module):
-        if whole_functions:
+        if not whole_functions:
+            for cluster in function.walk("tf_device.cluster"):
+                _lift(cluster, lifter)
+                _check_loops(cluster)
+        elif any(function.walk(resources.READ, resources.ASSIGN, resources.IS_INITIALIZED, *dataflow.CALLERS)):
             _lift(function, lifter)
-        for cluster in () if whole_functions else function.walk("tf_device.cluster"):
-            _lift(cluster, lifter)
-            _check_loops(cluster)
 
 
 def lift_variables(function: Op) -> None:

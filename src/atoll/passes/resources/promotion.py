@@ -7,13 +7,13 @@ from collections.abc import Hashable, Sequence
 from atoll.analysis.handles import Handles
 from atoll.dialects import func, resources, tf_saved_model
 from atoll.dialects.resources import is_handle
-from atoll.ir import Builder, Op, Type, Value, function_pass, module_pass
-from atoll.ir.types import RESOURCE
+from atoll.ir import Builder, Op, Value, function_pass, module_pass
 
 from .lifting import lift_variables
 from .regions import access_of
 
 RESOURCE_NAME, ALIASING_OUTPUT = "tf.resource_name", "tf.aliasing_output"
+_NAMED = (resources.VAR_HANDLE, "tf.Iterator")
 
 
 @function_pass("tf-promote-var-handles-to-args")
@@ -82,9 +82,8 @@ def localize_var_handles(module: Op) -> None:
             continue
         b = Builder(op)
         if isinstance(origin, Op):
-            type = Type(RESOURCE.holding(origin["type"]), ())
+            type = resources.handle_type(origin["type"])
             attrs = {"container": "", "shared_name": origin["sym_name"]}
             op.set_operand(0, b.create(resources.VAR_HANDLE, (), [type], attrs).result)
-        elif isinstance(origin, Value) and (maker := origin.made_by(resources.VAR_HANDLE, "tf.Iterator")):
-            if not resources.is_local(origin):
-                op.set_operand(0, b.create(maker.name, (), [origin.type], maker.attrs.copy()).result)
+        elif isinstance(origin, Value) and (maker := origin.made_by(*_NAMED)) and not resources.is_local(origin):
+            op.set_operand(0, b.create(maker.name, (), [origin.type], maker.attrs.copy()).result)

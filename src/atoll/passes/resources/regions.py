@@ -10,7 +10,7 @@ from typing import TypeAlias
 from atoll.dialects import control, resources
 from atoll.dialects.resources import ASSIGN, READ
 from atoll.ir import Block, Builder, Op, Type, Value
-from atoll.ir.types import join_shapes, meet_shapes
+from atoll.ir.types import compatible, join_shapes, meet_shapes
 
 _LIFTABLE = (*control.BRANCHES, control.WHILE, "tf_device.cluster", "tf_device.launch")
 
@@ -102,6 +102,7 @@ def _settle(block: Block, plain: Collection[Value]) -> Accesses:
         if op.name in (READ, ASSIGN) and op.operands[0] in plain:
             access = accesses.setdefault(op.operands[0], Access())
             if op.name == ASSIGN:
+                _check_shape(op)
                 if access.write:
                     access.write.erase()
                 access.write = op
@@ -120,6 +121,16 @@ def _settle(block: Block, plain: Collection[Value]) -> Accesses:
             accesses.pop(handle).dissolve(None)
             handle.op.erase()
     return accesses
+
+
+def _check_shape(write: Op) -> None:
+    """TensorFlow need not check this, but all that was inferred from the variable's type would be wrong."""
+    held, given = resources.held_type(write.operands[0]), write.operands[1].type
+    if held and not compatible(held.shape, given.shape):
+        raise write.error(
+            f"puts a {given!r} in a variable that holds a {held!r}. "
+            "Declare the variable's rank, with None for each size that changes: tf.Variable(..., shape=[None, 3])."
+        )
 
 
 def _as_read_by(read: Op, value: Value) -> Value:

@@ -1,4 +1,4 @@
-"""A table that nothing writes becomes a search in constants. With string keys it stays a table, from string to int64."""
+"""A table that nothing writes becomes a search in constants. One with string keys keeps a table for the search."""
 
 from __future__ import annotations
 
@@ -121,7 +121,7 @@ def _find(b: Builder, locate: Locate, values: Array, wanted: Value, default: Val
     count, entry = len(values), list(values.shape[1:])
     positions = locate(b, b.Reshape(wanted, [-1]))
     fixed = default.constant is not None and default.constant.ndim <= len(entry)
-    missing = np.broadcast_to(default.constant, entry) if fixed else np.zeros(entry, values.dtype)
+    missing = np.broadcast_to(default.constant, entry) if fixed else np.resize(values, entry)
     found = b.GatherV2(np.concatenate([values, missing[None]]), positions, 0)
     if not fixed:
         found = b.where(b.Reshape(positions < count, [-1, *[1] * len(entry)]), found, b.Reshape(default, [-1, *entry]))
