@@ -165,8 +165,9 @@ def split(module: Op, types: Mapping[Value, Sequence[Type]], lower: Callable[[Op
 
 
 def _split_definitions(
-    values: Sequence[Value], add: Callable[[Type], Value], types: Mapping[Value, Sequence[Type]], parts: Parts
+    values: list[Value], add: Callable[[Type], Value], types: Mapping[Value, Sequence[Type]], parts: Parts
 ) -> None:
-    for value in [value for value in values if value in types]:
-        (value.type, *others), value.fact = types[value], None
-        parts[value] = [value, *map(add, others)]
+    for old in [value for value in values if value in types]:
+        first, *others = types[old]
+        values[old.index] = Value(first, old.index, old.op, old.param_of)
+        parts[old] = [values[old.index], *map(add, others)]
