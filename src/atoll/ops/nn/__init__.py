@@ -16,4 +16,5 @@ from . import (  # noqa: F401
     resizing,
     suppression,
     warping,
+    xla,
 )

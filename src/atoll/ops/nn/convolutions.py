@@ -180,7 +180,7 @@ def _transposed_by_convolution(b: Builder, input_sizes: Value, filter: Value, gr
     turned = b.reshape(b.transpose(taps, [0, 3, 2, 1]), [*extents, outputs // groups, channels])
     y = to_nhwc(b, op, gradient)
     for axis, window in enumerate(windows, 1):
-        y = _spread(b, y, axis, window.stride)
+        y = spread(b, y, axis, window.stride)
     y = b.pad(y, [(0, 0), *((w.span - 1, w.span - 1) for w in windows), (0, 0)])
     y = convolve(b, y, turned, [Window(w.size, dilation=w.dilation) for w in windows])
     for axis, (window, dim) in enumerate(zip(windows, space, strict=True), 1):
@@ -188,7 +188,7 @@ def _transposed_by_convolution(b: Builder, input_sizes: Value, filter: Value, gr
     return from_nhwc(b, op, y)
 
 
-def _spread(b: Builder, x: Value, axis: int, stride: int) -> Value:
+def spread(b: Builder, x: Value, axis: int, stride: int) -> Value:
     """Puts `stride - 1` zeros after each entry along an axis."""
     if stride == 1:
         return x

@@ -45,7 +45,7 @@ def _grid(b: Builder, op: Op, limits: tuple[Value, ...]) -> _Grid:
 def _fake_quant(b: Builder, x: Value, *limits: Value, op: Op) -> Value:
     grid = _grid(b, op, limits)
     shifted, zero = clip(b, x, grid.low, grid.high) - grid.low, b.Floor(-grid.low * grid.inverse_step + 0.5)
-    levels = shifted / grid.step if limits else shifted * grid.inverse_step
+    levels = shifted / grid.step if op.name.endswith("Vars") else shifted * grid.inverse_step
     return b.Floor(levels - zero + 0.5) * b.where(grid.is_void, 0, grid.step)
 
 
