@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from atoll.dialects import tfl
 from atoll.ir import Op
 from atoll.ir.text import Parser, Printer, syntax
 from atoll.ir.types import bare
@@ -39,9 +40,9 @@ def _print_binary(p: Printer, op: Op) -> str:
 def _parse_control_node(p: Parser, op: Op) -> None:
     controls = p.parenthesized_uses() if p.sees("(") else []
     if p.accept_keyword("controls"):
-        parse_wrapped(p, op, "tfl.yield")
+        parse_wrapped(p, op, tfl.YIELD)
     else:
-        region_ending_in("tfl.yield", p, op)
+        region_ending_in(tfl.YIELD, p, op)
     p.connect(op, controls, [_CONTROL] * len(controls), [*(value.type for value in op.body.yielded), _CONTROL])
     op.attrs = p.attrs()
 

@@ -1,0 +1,1 @@
+"""The checks of single ops, a module a dialect. Importing this package registers them."""
