@@ -17,7 +17,7 @@ _LEAST_ENERGY = 1e-12
 
 @expands("AudioSpectrogram")
 def _spectrogram(b: Builder, samples: Value, *, window_size: int, stride: int, magnitude_squared: bool) -> Value:
-    count = sizes.maximum(Window(window_size, stride).count(samples.shape[0]), 0)
+    count = sizes.maximum(Window(window_size, stride).places(samples.shape[0]), 0)
     positions = b.expand_dims(b.arange(count) * stride, 1) + b.arange(window_size)
     frames = b.GatherV2(b.transpose(samples, [1, 0]), positions, 1) * np.hanning(window_size + 1)[:-1]
     length = 1 << (window_size - 1).bit_length()
@@ -41,4 +41,4 @@ def _mfcc(b: Builder, power: Value, sample_rate: Value, *, op: Op, dct_coefficie
     energies = b.Sqrt(power) @ _filterbank(b, op, power.shape[2], sample_rate)
     bands = shapes.static(energies.shape[2])
     angles = np.pi / bands * np.outer(np.arange(bands) + 0.5, np.arange(dct_coefficient_count))
-    return b.Log(b.Maximum(energies, _LEAST_ENERGY)) @ (np.sqrt(2 / bands) * np.cos(angles))
+    return b.Log(b.Maximum(energies, _LEAST_ENERGY)) @ b.const(np.sqrt(2 / bands) * np.cos(angles), F32)

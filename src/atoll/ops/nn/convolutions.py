@@ -71,7 +71,7 @@ def _convolve_arrays(x: Array, filter: Array, *, op: Op) -> Array:
     taps = taps.astype(np.float32) if taps.dtype == np.float16 else taps
     views = window_views(x, windows_of(op, extents))
     terms = (view.reshape(-1, groups, inputs).transpose(1, 0, 2) @ tap for view, tap in zip(views, taps, strict=True))
-    y = functools.reduce(np.add, terms).transpose(1, 0, 2).reshape(*views[0].shape[:-1], outputs)
+    y: Array = functools.reduce(np.add, terms).transpose(1, 0, 2).reshape(*views[0].shape[:-1], outputs)
     return y.transpose(own_order(op, range(x.ndim)))
 
 
@@ -84,7 +84,7 @@ def convolve(b: Builder, x: Value, filter: Value, windows: Sequence[Window]) -> 
     groups, name = _groups(x.shape[-1], filter.shape), f"Conv{len(windows)}D"
     if groups > 1 and name == "Conv3D":
         pairs = zip(*(b.op("Split", 4, each, num_split=groups) for each in (x, filter)), strict=True)
-        return b.concat([convolve(b, *pair, windows) for pair in pairs], -1)
+        return b.concat([convolve(b, part, own, windows) for part, own in pairs], -1)
     if groups > 1 and filter.shape[-2] == 1:
         name = "DepthwiseConv2dNative"
         filter = b.reshape(filter, [*filter.shape[:2], groups, filter.shape[-1] // groups])

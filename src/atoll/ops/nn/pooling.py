@@ -54,7 +54,7 @@ def _lowest(x: Value) -> object:
 @shape_rule(*POOLS)
 def _pooled_shape(x: Value, *, op: Op) -> Shape:
     *places, channels = slid_shape(nhwc_order(op, x.shape), _windows(op))
-    return own_order(op, (*places, _depth_window(op).count(channels)))
+    return own_order(op, (*places, _depth_window(op).places(channels)))
 
 
 @kernel(*POOLS)
@@ -63,7 +63,8 @@ def _pool_arrays(x: Array, *, op: Op) -> Array:
     if "Max" in op.name:
         y = functools.reduce(np.maximum, window_views(x, windows, extreme(x.dtype, -1)))
     else:
-        y = sum(window_views(x.astype(np.float64), windows)) / sum(window_views(np.ones(x.shape), windows))
+        total, count = (sum(window_views(each, windows)) for each in (x.astype(np.float64), np.ones(x.shape)))
+        y = np.divide(total, count)
     return y[..., 0].transpose(own_order(op, range(y.ndim - 1)))
 
 
@@ -78,7 +79,7 @@ def _pool_along(b: Builder, name: str, x: Value, axis: int, window: Window) -> V
     before, dim, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     lines = b.reshape(x, [shapes.product(before), dim, 1, shapes.product(after)])
     y = _pool(b, name, lines, [window, Window(1, padding=window.padding)])
-    return b.reshape(y, [*before, window.count(dim), *after])
+    return b.reshape(y, [*before, window.places(dim), *after])
 
 
 @expands(*POOLS)

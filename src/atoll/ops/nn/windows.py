@@ -26,7 +26,7 @@ class Window(NamedTuple):
     def span(self) -> Dim:
         return (self.size - 1) * self.dilation + 1
 
-    def count(self, dim: Dim) -> Dim:
+    def places(self, dim: Dim) -> Dim:
         """The number of places that it takes on an axis of this size."""
         if self.padding == "SAME":
             return sizes.ceil_div(dim, self.stride)
@@ -39,12 +39,12 @@ class Window(NamedTuple):
             return self.padding
         if self.padding == "VALID":
             return 0, 0
-        total = sizes.maximum((self.count(dim) - 1) * self.stride + self.span - dim, 0)
+        total = sizes.maximum((self.places(dim) - 1) * self.stride + self.span - dim, 0)
         return total // 2, total - total // 2
 
     def starts(self, b: Builder, dim: Dim) -> Value:
         """The first position of each place. It is negative in the padding."""
-        return b.arange(self.count(dim)) * self.stride - self.pads(dim)[0]
+        return b.arange(self.places(dim)) * self.stride - self.pads(dim)[0]
 
     def positions(self, b: Builder, dim: Dim) -> Value:
         """A row for each place, with the positions that the window reads there."""
@@ -91,7 +91,7 @@ def windows_of(op: Op, extents: Sequence[Dim], strides: Sequence[int] = ()) -> l
 def slid_shape(shape: Shape, windows: Sequence[Window]) -> Shape:
     """A channels-last shape, with the number of places along each axis of space."""
     shapes.same(len(shape), len(windows) + 2)
-    return (shape[0], *map(Window.count, windows, shape[1:]), shape[-1])
+    return (shape[0], *map(Window.places, windows, shape[1:]), shape[-1])
 
 
 def paddings_of(shape: Shape, windows: Sequence[Window]) -> list[tuple[Dim, Dim]]:

@@ -29,7 +29,7 @@ def _layouts(op: Op) -> _Layouts:
 
     message = empty_pb2.Empty.FromString(op["dimension_numbers"].encode(errors="surrogateescape"))
     fields: dict[int, list[int]] = defaultdict(lambda: [0])
-    for field in unknown_fields.UnknownFieldSet(message):
+    for field in unknown_fields.UnknownFieldSet(message):  # type: ignore[attr-defined]
         fields[field.field_number] = list(field.data) if isinstance(field.data, bytes) else [field.data]
     return _Layouts(
         *([axis for n in numbers for axis in fields[n]] for numbers in ((7, 11, 8), (6, 3, 4), (9, 12, 10)))
