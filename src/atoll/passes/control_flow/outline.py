@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from atoll.dialects import func, tf
-from atoll.ir import Block, Op, Symbol, Value
+from atoll.dialects import func
+from atoll.ir import Block, Effect, Op, Symbol, Value
 
 
 def sink_constants(op: Op) -> None:
     """Gives each of an op's regions its own copies of the constants that it uses, so that they need not be passed."""
     for region in op.regions:
         for value in region.captures():
-            if value.op is not None and value.op.name in (*tf.CONSTANTS, "tfl.pseudo_const"):
+            if value.op is not None and _is_constant(value.op):
                 copy = region.insert(value.op.clone({}), region.first).result
                 copy.constant = value.constant
                 _replace_inside(region, value, copy)
@@ -29,6 +29,10 @@ def outline(symbols: func.SymbolTable, region: Block, name: str, captures: Seque
         body.insert(op)
     body.terminator.rename("func.return")
     return symbols.add(func.new_function(name, body))
+
+
+def _is_constant(op: Op) -> bool:
+    return op.spec.effect is Effect.NONE and not op.operands and not op.regions and len(op.results) == 1
 
 
 def _replace_inside(region: Block, old: Value, new: Value) -> None:

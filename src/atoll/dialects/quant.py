@@ -1,0 +1,59 @@
+"""Quantised element types, such as `!quant.uniform<i8:f32, 0.5:-3>`: a stored q stands for scale * (q - zero point)."""
+
+from __future__ import annotations
+
+import functools
+import re
+from typing import NamedTuple
+
+from atoll.ir import DType
+from atoll.ir.types import dtype_named
+
+_UNIFORM = r"!quant\.uniform<([iu])(\d+)(<[-\d: ]+>)?:\w+(?::(\d+))?, *\{?([^{}]*)\}?>"
+
+
+class Uniform(NamedTuple):
+    """One scale and zero point, or one for each position along `axis`."""
+
+    storage: DType
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+    axis: int | None = None
+    narrow: bool = False  # the lowest number is not used
+
+    @property
+    def dtype(self) -> DType:
+        from atoll.ir.text.numbers import float_text  # an ordinary conversion never loads the text modules
+
+        storage = self.storage.name.replace("ui", "u")
+        if self.narrow:
+            count = 2 ** int(storage[1:])
+            storage += f"<1:{count - 1}>" if storage[0] == "u" else f"<{1 - count // 2}:{count // 2 - 1}>"
+        pairs = zip(self.scales, self.zero_points, strict=True)
+        text = ",".join(float_text(scale) + (f":{zero}" if zero else "") for scale, zero in pairs)
+        parameters = f", {text}" if self.axis is None else f":{self.axis}, {{{text}}}"
+        return dtype_named(f"!quant.uniform<{storage}:f32{parameters}>")
+
+
+@functools.cache
+def uniform(dtype: DType) -> Uniform | None:
+    """The parameters of a quantised type."""
+    if not dtype.name.startswith("!quant.") or (match := re.fullmatch(_UNIFORM, dtype.name)) is None:
+        return None
+    sign, bits, limits, axis, text = match.groups()
+    pairs = [pair.partition(":") for pair in text.split(",")]
+    return Uniform(
+        dtype_named(("ui" if sign == "u" else "i") + bits),
+        tuple(float(scale) for scale, _, _ in pairs),
+        tuple(int(zero or 0) for _, _, zero in pairs),
+        None if axis is None else int(axis),
+        limits is not None,
+    )
+
+
+def storage(dtype: DType) -> DType:
+    """The plain type in which a tensor of this type is held."""
+    if dtype.subtypes:
+        return dtype.holding()
+    parameters = uniform(dtype)
+    return parameters.storage if parameters else dtype

@@ -1,0 +1,156 @@
+"""The `tfl` dialect: LiteRT's builtin ops, from its schema.
+
+An op is named after its builtin in lower case, and its attributes after the fields of its options. Enumerations are
+strings, such as `padding = "SAME"`, and element types are `DType`s. An attribute that is absent has its default.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from atoll.ir import Array, Builder, DType, Effect, Op, Type, Value
+from atoll.ir import types as t
+from atoll.ir.spec import Spec, define, define_dialect
+
+from . import tf
+
+CONST, QCONST, NO_VALUE, VARIABLE = "tfl.pseudo_const", "tfl.pseudo_qconst", "tfl.no_value", "tfl.pseudo_variable"
+IF, WHILE, YIELD = "tfl.if", "tfl.while", "tfl.yield"
+CONSTANTS = (CONST, QCONST, *tf.CONSTANTS)
+ACTIVATION = "fused_activation_function"
+NONE = t.bare("none")  # the type of an optional operand that is left out
+FIRST_SHAPE = "tfl.first_shape"  # of an input with open dimensions: its shape until it is resized
+
+# By the schema's TensorType enum.
+TENSOR_TYPES: tuple[DType, ...] = (
+    t.F32, t.F16, t.I32, t.U8, t.I64, t.STRING, t.BOOL, t.I16, t.C64, t.I8, t.F64, t.C128, t.U64, t.RESOURCE,
+    t.VARIANT, t.U32, t.U16, t.dtype_named("i4"), t.BF16, t.dtype_named("i2"), t.dtype_named("ui4"),
+    t.dtype_named("f8E4M3FN"), t.dtype_named("f8E5M2"),
+)  # fmt: skip
+
+# The options that are not named after their builtin.
+_OPTIONS = {
+    "Pool2DOptions": ("AVERAGE_POOL_2D", "MAX_POOL_2D", "L2_POOL_2D"),
+    "ReducerOptions": ("MEAN", "SUM", "REDUCE_PROD", "REDUCE_MAX", "REDUCE_MIN", "REDUCE_ANY", "REDUCE_ALL"),
+    "RandomOptions": ("RANDOM_UNIFORM", "RANDOM_STANDARD_NORMAL", "MULTINOMIAL"),
+    "L2NormOptions": ("L2_NORMALIZATION",),
+    "SequenceRNNOptions": ("UNIDIRECTIONAL_SEQUENCE_RNN",),
+    "Conv3DOptions": ("CONV_3D_TRANSPOSE",),
+}
+_ENUMS = {
+    "padding": "Padding", ACTIVATION: "ActivationFunctionType", "mode": "MirrorPadMode", "combiner": "CombinerType",
+    "weights_format": "FullyConnectedOptionsWeightsFormat", "kernel_type": "LSTMKernelType",
+}  # fmt: skip
+_DTYPE_FIELDS = ("output_type", "out_type", "idx_out_type", "key_dtype", "value_dtype", "quantized_bias_type")
+_EFFECTS = {
+    Effect.READ: ("read_variable", "hashtable_find", "hashtable_size", "random_uniform", "random_standard_normal",
+                  "multinomial"),
+    Effect.WRITE: ("assign_variable", "hashtable_import", "call_once", "custom"),
+}  # fmt: skip
+
+define(CONST, Effect.NONE, properties=frozenset({"value"}))
+define(QCONST, Effect.NONE, properties=frozenset({"qtype", "value"}))
+define(NO_VALUE, Effect.NONE, properties=frozenset({"value"}))
+define(VARIABLE, Effect.READ)  # a tensor that starts at zero, and in which a recurrent op keeps its state
+define(IF, Effect.NONE)
+define(WHILE, Effect.NONE, properties=frozenset({"is_stateless"}))
+define(YIELD, terminator=True)
+
+
+class Field(NamedTuple):
+    """A field of a table. Its kind is a `struct` format, `string`, a table, `[KIND]` or `union:NAME`."""
+
+    slot: int
+    kind: str
+    default: Any
+
+
+class Builtin(NamedTuple):
+    code: int
+    options: str | None  # the table that holds its attributes
+
+
+@functools.cache
+def _schema() -> dict[str, dict[str, Any]]:
+    schema: dict[str, Any] = json.loads((Path(__file__).parent / "data" / "tflite_schema.json").read_bytes())
+    return schema
+
+
+@functools.cache
+def fields(table: str) -> dict[str, Field]:
+    return {name: Field(*field) for name, field in _schema()["tables"][table].items()}
+
+
+def enum(name: str) -> dict[str, int]:
+    """The members of an enumeration, or of a union."""
+    members: dict[str, int] = _schema()["enums"][name]
+    return members
+
+
+@functools.cache
+def enum_names(name: str) -> dict[int, str]:
+    return {number: member for member, number in enum(name).items()}
+
+
+@functools.cache
+def builtin(name: str) -> Builtin | None:
+    """The builtin behind an op name such as "tfl.conv_2d"."""
+    member = name.removeprefix("tfl.").upper()
+    if not name.startswith("tfl.") or member not in enum("BuiltinOperator"):
+        return None
+    wanted = member.replace("_", "") + "OPTIONS"
+    tables = (table for table in _schema()["tables"] if table.upper() == wanted or member in _OPTIONS.get(table, ()))
+    return Builtin(enum("BuiltinOperator")[member], next(tables, None))
+
+
+def to_field(name: str, kind: str, attribute: Any) -> Any:
+    """An attribute as the options hold it."""
+    if kind != "b":
+        return attribute
+    if name in _ENUMS:
+        return enum(_ENUMS[name])[attribute]
+    return TENSOR_TYPES.index(attribute) if name in _DTYPE_FIELDS else attribute
+
+
+def to_attribute(name: str, kind: str, field: Any) -> Any:
+    if kind != "b":
+        return bool(field) if kind == "?" else field
+    if name in _ENUMS:
+        return enum_names(_ENUMS[name])[field]
+    return TENSOR_TYPES[field] if name in _DTYPE_FIELDS else field
+
+
+def build(b: Builder, name: str, operands: Sequence[Value], type: Type, **attrs: Any) -> Value:
+    """A builtin with one result."""
+    return b.create(f"tfl.{name}", operands, (type,), attrs).results[0]
+
+
+def constant(b: Builder, array: Array) -> Value:
+    value = b.create(CONST, (), (t.type_of(array),), {"value": array}).results[0]
+    value.constant = array
+    return value
+
+
+def no_value(b: Builder) -> Value:
+    return b.create(NO_VALUE, (), (NONE,)).results[0]
+
+
+def called(region_owner: Op) -> list[Op]:
+    """The one call in each region of an outlined loop or branch."""
+    return [region.ops[0] for region in region_owner.regions]
+
+
+def _resolve(name: str) -> Spec | None:
+    if (found := builtin(name)) is None:
+        return None
+    options = fields(found.options) if found.options else {}
+    defaults = {key: to_attribute(key, field.kind, field.default) for key, field in options.items()}
+    effect = next((effect for effect, names in _EFFECTS.items() if name[4:] in names), Effect.NONE)
+    return Spec(name, effect, defaults=defaults, properties=frozenset(options))
+
+
+define_dialect("tfl", _resolve)

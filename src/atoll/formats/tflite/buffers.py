@@ -1,0 +1,160 @@
+"""The contents of constants: their bytes, which of them are equal, and how they get to the file."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import mmap
+from collections.abc import Hashable, Iterator
+from typing import BinaryIO
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from atoll.ir import Array, DType
+from atoll.ir.attributes import fingerprint
+from atoll.ir.types import BF16, STRING
+
+from .packer import ALIGNMENT, Packer
+
+PACKED_BITS = {"i4": 4, "ui4": 4, "i2": 2}  # several of these share a byte, the first in its lowest bits
+_SMALL = 4096  # bytes up to which a buffer lies among the tables
+_CHUNK = 1 << 20  # bytes that are brought into order at a time
+_TILE = 128  # columns of a transposed matrix that are read together, so that their rows stay in the cache
+
+
+def stored(array: Array, dtype: DType) -> Array:
+    """An array whose elements, in order, are the bytes of a tensor."""
+    if dtype is STRING:
+        ends = itertools.accumulate(map(len, array.flat), initial=4 * (array.size + 2))
+        return np.frombuffer(np.array([array.size, *ends], "<i4").tobytes() + b"".join(array.flat), np.uint8)
+    if dtype is BF16:
+        return (array.view(np.uint32) >> 16).astype(np.uint16)
+    if bits := PACKED_BITS.get(dtype.name):
+        digits = np.unpackbits(array.astype(np.uint8).reshape(-1, 1), axis=1, count=bits, bitorder="little")
+        return np.packbits(digits, bitorder="little")
+    return array
+
+
+class _Weights:
+    """A large array, which may be a view of a mapped file with its axes in any order."""
+
+    def __init__(self, array: Array) -> None:
+        self.array = array
+
+    @functools.cached_property
+    def digest(self) -> bytes:
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(chunk)
+        return digest.digest()
+
+    def chunks(self) -> Iterator[memoryview]:
+        for part in _split(self.array):
+            yield _in_order(part).reshape(-1).view(np.uint8).data
+            if part.flags.c_contiguous:
+                _release(part)
+        _release(self.array)
+
+
+class Buffers:
+    """The distinct buffers of a model. The first is empty, and stands for none."""
+
+    def __init__(self) -> None:
+        self._all: list[bytes | _Weights | None] = [None]
+        self._known: dict[Hashable, int] = {}
+        self._alike: dict[Hashable, dict[int, _Weights]] = {}
+
+    def index(self, array: Array) -> int:
+        is_small = array.nbytes <= _SMALL
+        key = array.tobytes() if is_small else fingerprint(array)
+        if (index := self._known.get(key)) is None:
+            index = self._known[key] = self._add(array.tobytes()) if is_small else self._add_large(_Weights(array))
+        return index
+
+    @property
+    def trailing_bytes(self) -> int:
+        return max((start + weights.array.nbytes for start, weights in self._trailing()), default=0)
+
+    def pack(self, packer: Packer, tables_size: int | None) -> int:
+        """The vector of buffers. Given the flatbuffer's size, it finds weights by their place in the file."""
+        starts, tables = (start for start, _ in self._trailing()), []
+        for buffer in self._all:
+            if buffer is None:
+                fields = {}
+            elif isinstance(buffer, bytes):
+                fields = {"data": packer.vector(buffer, len(buffer), ALIGNMENT)}
+            elif tables_size is None:
+                fields = {"data": 4 - next(starts)}
+            else:
+                fields = {"offset": tables_size + next(starts), "size": buffer.array.nbytes}
+            tables.append(packer.table("Buffer", fields))
+        return packer.tables(tables)
+
+    def stream(self, file: BinaryIO) -> None:
+        """Writes the weights, each as a vector of bytes, right after the flatbuffer."""
+        written = 0
+        for start, weights in self._trailing():
+            length = weights.array.nbytes % 2**32  # it is read only where the whole file is under 2 GB
+            file.write(bytes(start - 4 - written) + length.to_bytes(4, "little"))
+            for chunk in weights.chunks():
+                file.write(chunk)
+            written = start + weights.array.nbytes
+        file.write(bytes(ALIGNMENT))  # XNNPACK reads a little past the end of a tensor
+
+    def _trailing(self) -> Iterator[tuple[int, _Weights]]:
+        """The weights, and how far after the flatbuffer each starts."""
+        end = 0
+        for buffer in self._all:
+            if isinstance(buffer, _Weights):
+                start = end + 4 + -(end + 4) % ALIGNMENT
+                yield start, buffer
+                end = start + buffer.array.nbytes
+
+    def _add(self, buffer: bytes | _Weights) -> int:
+        self._all.append(buffer)
+        return len(self._all) - 1
+
+    def _add_large(self, weights: _Weights) -> int:
+        """Only arrays that agree in a few elements are read in full to compare them."""
+        array = weights.array
+        alike = self._alike.setdefault((array.nbytes, array.flat[:: array.size // 4 + 1].tobytes()), {})
+        _release(array)
+        index = next((index for index, other in alike.items() if other.digest == weights.digest), None)
+        if index is None:
+            alike[index := self._add(weights)] = weights
+        return index
+
+
+def _split(array: Array) -> Iterator[Array]:
+    if array.nbytes <= _CHUNK:
+        yield array
+    elif len(array) == 1:
+        yield from _split(array[0])
+    else:
+        rows = max(_CHUNK // array[0].nbytes, 1 if array.flags.c_contiguous else 16)  # or a cache line serves one row
+        for start in range(0, len(array), rows):
+            part = array[start : start + rows]
+            yield from _split(part) if rows == 1 else (part,)
+
+
+def _in_order(array: Array) -> Array:
+    if array.ndim != 2 or array.strides[1] <= array.strides[0]:
+        return np.ascontiguousarray(array)
+    ordered = np.empty(array.shape, array.dtype)
+    for start in range(0, array.shape[1], _TILE):
+        ordered[:, start : start + _TILE] = array[:, start : start + _TILE]
+    return ordered
+
+
+def _release(array: Array) -> None:
+    """Lets the system have back the pages of a mapped file that an array views."""
+    owner: object = array
+    while isinstance(owner, np.ndarray | memoryview):
+        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
+    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        origin = byte_bounds(np.frombuffer(owner, np.uint8))[0]
+        low, high = (address - origin for address in byte_bounds(array))
+        low -= low % mmap.PAGESIZE
+        owner.madvise(mmap.MADV_DONTNEED, low, high - low)

@@ -1,0 +1,206 @@
+"""A module of `tfl` ops as a .tflite file: the tables first, then the weights, streamed.
+
+Each function is a subgraph, those of signatures first. The regions of a loop or a branch have to be outlined.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from atoll.dialects import func, quant, tf_saved_model, tfl
+from atoll.ir import Loc, Op, Type, Value
+
+from .buffers import Buffers, stored
+from .packer import Packer
+from .versions import version
+
+IDENTIFIER = b"TFL3"
+SCHEMA_VERSION = 3
+MAX_FLATBUFFER = 2**31 - 2**10
+_NOT_OPERATORS = frozenset((*tfl.CONSTANTS, tfl.NO_VALUE, tfl.VARIABLE, "func.return"))
+_TYPE_CODES = {dtype: code for code, dtype in enumerate(tfl.TENSOR_TYPES)}
+
+
+def write(module: Op, file: BinaryIO, *, max_flatbuffer: int = MAX_FLATBUFFER) -> None:
+    """A file beyond `max_flatbuffer` bytes has its weights outside the flatbuffer, which older runtimes cannot read."""
+    model = _Model(module)
+    tables = model.finish()
+    if len(tables) + model.buffers.trailing_bytes > max_flatbuffer:
+        tables = _Model(module).finish(tables_size=len(_Model(module).finish(tables_size=0)))
+    file.write(tables)
+    model.buffers.stream(file)
+
+
+class _Model:
+    def __init__(self, module: Op) -> None:
+        self.module, self.signatures = module, tf_saved_model.signatures(module)
+        self.functions = list(dict.fromkeys([*self.signatures.values(), *func.functions(module)]))
+        self.subgraph_index = {function["sym_name"]: index for index, function in enumerate(self.functions)}
+        self.packer, self.buffers = Packer(), Buffers()
+        self.opcodes: dict[tuple[str, str | None], int] = {}
+        self.versions: dict[str, int] = dict(module.attrs.get("tfl.versions", {}))
+        self._types: dict[Type, dict[str, int]] = {}
+        self._options: dict[Any, dict[str, int]] = {}
+
+    def finish(self, tables_size: int | None = None) -> bytes:
+        packer, attrs = self.packer, self.module.attrs
+        subgraphs = {function: _Subgraph(self, function) for function in self.functions}
+        keyed = self.signatures if attrs.get("tfl.has_signatures", True) else {}
+        metadata = attrs.get("tfl.metadata", {})
+        fields = {
+            "version": SCHEMA_VERSION,
+            "subgraphs": packer.tables([subgraph.pack() for subgraph in subgraphs.values()]),
+            "operator_codes": self._trees("OperatorCode", (self._opcode(*key) for key in self.opcodes)),
+            "signature_defs": self._trees("SignatureDef", (subgraphs[f].signature(key) for key, f in keyed.items())),
+            "metadata": self._trees("Metadata", (self._metadata(*entry) for entry in metadata.items())),
+            "description": packer.string(attrs.get("tfl.description", "atoll")),
+            "buffers": self.buffers.pack(packer, tables_size),
+        }
+        return packer.finish(packer.table("Model", fields), IDENTIFIER)
+
+    def type_fields(self, type: Type) -> dict[str, int]:
+        """The fields of a tensor that its type gives."""
+        if (fields := self._types.get(type)) is None:
+            dims = tuple(dim if isinstance(dim, int) else -1 for dim in type.shape or ())
+            fields = self._types[type] = {"shape": self.packer.numbers(tuple(map(abs, dims)))}
+            if code := _TYPE_CODES[quant.storage(type.dtype)]:
+                fields["type"] = code
+            if -1 in dims:
+                fields["shape_signature"] = self.packer.numbers(dims)
+            if type.shape is not None:
+                fields["has_rank"] = True
+            if parameters := quant.uniform(type.dtype):
+                _, scales, zero_points, axis, _ = parameters
+                contents = {"scale": scales, "zero_point": zero_points, "quantized_dimension": axis}
+                fields["quantization"] = self.packer.tree("QuantizationParameters", contents)
+        return fields
+
+    def operator_fields(self, op: Op) -> dict[str, int]:
+        """The fields of an operator that its name and attributes give."""
+        builtin = tfl.builtin(op.name)
+        if builtin is None:
+            raise op.error("is no builtin op of LiteRT")
+        self.versions[op.name] = max(self.versions.get(op.name, 1), version(op))
+        fields = {"opcode_index": self.opcodes.setdefault((op.name, op.attrs.get("custom_code")), len(self.opcodes))}
+        if "custom_option" in op.attrs:
+            data = op["custom_option"].encode(errors="surrogateescape")
+            fields["custom_options"] = self.packer.vector(data, len(data), 16)
+        if builtin.options and (schema := tfl.fields(builtin.options)):
+            attrs = op.attrs | self._subgraphs_of(op) if op.regions or "session_init_function" in op.attrs else op.attrs
+            given = [(key, tuple(v) if type(v) is list else v) for key, v in attrs.items() if key in schema]
+            if (key := (builtin.options, *given)) not in self._options:
+                self._options[key] = self._pack_options(builtin.options, given)
+            fields |= self._options[key]
+        return fields
+
+    def _pack_options(self, table: str, attrs: list[tuple[str, Any]]) -> dict[str, int]:
+        schema = tfl.fields(table)
+        position = self.packer.tree(table, {key: tfl.to_field(key, schema[key].kind, value) for key, value in attrs})
+        if table in tfl.enum("BuiltinOptions"):
+            return {"builtin_options_type": tfl.enum("BuiltinOptions")[table], "builtin_options": position}
+        return {"builtin_options2_type": tfl.enum("BuiltinOptions2")[table], "builtin_options2": position}
+
+    def _subgraphs_of(self, op: Op) -> dict[str, int]:
+        if not op.regions:
+            return {"init_subgraph_index": self.subgraph_index[op["session_init_function"]]}
+        roles = ("cond", "body") if op.name == tfl.WHILE else ("then", "else")
+        calls = zip(roles, tfl.called(op), strict=True)
+        return {f"{role}_subgraph_index": self.subgraph_index[func.callee_name(call)] for role, call in calls}
+
+    def _opcode(self, name: str, custom_code: str | None) -> dict[str, Any]:
+        code = tfl.enum("BuiltinOperator")[name[4:].upper()]
+        return {
+            "builtin_code": code,
+            "deprecated_builtin_code": min(code, 127),
+            "custom_code": custom_code,
+            "version": self.versions[name],
+        }
+
+    def _metadata(self, name: str, text: str) -> dict[str, Any]:
+        data = np.frombuffer(text.encode(errors="surrogateescape"), np.uint8)
+        return {"name": name, "buffer": self.buffers.index(data)}
+
+    def _trees(self, table: str, contents: Iterable[dict[str, Any]]) -> int:
+        return self.packer.tables([self.packer.tree(table, each) for each in contents])
+
+
+class _Subgraph:
+    def __init__(self, model: _Model, function: Op) -> None:
+        self.model, self.packer, self.function = model, model.packer, function
+        self.tensors: list[int] = []
+        self.index: dict[Value, int] = {}
+        self.names: dict[Value, str] = {}
+        if function in model.signatures.values() and "tfl.tensor_names" not in model.module.attrs:
+            for named in (tf_saved_model.outputs(function), tf_saved_model.inputs(function)):
+                self.names |= {value: name for name, value in named.items()}
+
+    def pack(self) -> int:
+        packer, body, operators = self.packer, self.function.body, []
+        for arg, attrs in zip(body.args, func.arg_attrs(self.function), strict=True):
+            first_shape = {"shape": packer.numbers(tuple(attrs[tfl.FIRST_SHAPE]))} if tfl.FIRST_SHAPE in attrs else {}
+            self._define(arg, attrs.get("tfl.name", ""), first_shape)
+        for op in body.ops:
+            if op.name not in _NOT_OPERATORS:
+                operators.append(self._operator(op))
+            elif op.results:
+                self._source(op)
+        fields = {
+            "tensors": packer.tables(self.tensors),
+            "inputs": self._indices(body.args),
+            "outputs": self._indices(body.yielded),
+            "operators": packer.tables(operators),
+            "name": packer.string(self.function["sym_name"]),
+        }
+        return packer.table("SubGraph", fields)
+
+    def signature(self, key: str) -> dict[str, Any]:
+        inputs, outputs = (
+            [{"name": name, "tensor_index": self.index[value]} for name, value in named.items()]
+            for named in (tf_saved_model.inputs(self.function), tf_saved_model.outputs(self.function))
+        )
+        index = self.model.subgraph_index[self.function["sym_name"]]
+        return {"inputs": inputs, "outputs": outputs, "signature_key": key, "subgraph_index": index}
+
+    def _source(self, op: Op) -> None:
+        (value,), name = op.results, self._name(op.loc)
+        if op.name == tfl.NO_VALUE:
+            self.index[value] = -1
+        elif op.name == tfl.VARIABLE:
+            self._define(value, name, {"is_variable": True})
+        else:
+            fields = {"buffer": self.model.buffers.index(stored(op["value"], quant.storage(value.dtype)))}
+            if "sparsity" in op.attrs:
+                fields["sparsity"] = self.packer.tree("SparsityParameters", op["sparsity"])
+            self._define(value, name, fields)
+
+    def _operator(self, op: Op) -> int:
+        fields = self.model.operator_fields(op)
+        for result in op.results:
+            self._define(result, self._name(op.loc, result.index), {})
+        captures = tfl.called(op)[0].operands if op.name == tfl.IF else ()
+        fields["inputs"], fields["outputs"] = self._indices([*op.operands, *captures]), self._indices(op.results)
+        if "intermediates" in op.attrs:
+            scratch = [Value(type, index) for index, type in enumerate(op["intermediates"])]
+            for value in scratch:
+                self._define(value, "", {})
+            fields["intermediates"] = self._indices(scratch)
+        return self.packer.table("Operator", fields)
+
+    def _define(self, value: Value, name: str, fields: dict[str, int]) -> None:
+        fields = self.model.type_fields(value.type) | fields
+        fields["name"] = self.packer.string(self.names.get(value, name))
+        self.index[value] = len(self.tensors)
+        self.tensors.append(self.packer.table("Tensor", fields))
+
+    def _indices(self, values: Iterable[Value]) -> int:
+        return self.packer.numbers(tuple([self.index[value] for value in values]))
+
+    def _name(self, loc: Loc, index: int = 0) -> str:
+        """The layer and the node that a tensor comes from. A file that was read keeps its own names in full."""
+        if "tfl.tensor_names" in self.model.module.attrs:
+            return loc.parts[index].name if index < len(loc.parts) else loc.name
+        name = "/".join(loc.name.rsplit("/", 2)[-2:])
+        return f"{name}:{index}" if index else name

@@ -1,0 +1,154 @@
+"""Rewrites `tf` ops into `tf` ops until a kernel takes each of them, and refuses the rest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from atoll.dialects import control, func, tf
+from atoll.ir import DType, Op, Rules, Undecided, Unsupported, Value, module_pass, rewrite
+from atoll.ir import types as t
+from atoll.ir.rewrite import ANY_OP, Failures
+from atoll.ops import Builder, decompose, shapes
+from atoll.ops.elementwise import ELEMENTWISE
+from atoll.ops.nn.complex_numbers import TO_REAL
+from atoll.passes.refusal import refuse
+from atoll.passes.shapes import algebra
+from atoll.passes.shapes.fold import EXPANDING, FOLDING
+
+from . import forms, integers, ranks
+from .kernels import ANY_RANK, LITERT, Kernel
+
+_STRUCTURE = ("tf.Const", "tf.Complex", control.IF, control.WHILE, control.YIELD)
+_HALVES = (t.F16, t.BF16)
+# The types that hold every value of another. Integers wrap on the way back, as they would have on the way.
+_WIDER = {
+    **dict.fromkeys(_HALVES, (t.F32,)),
+    **dict.fromkeys((t.BOOL, t.I8, t.U8, t.I16, t.U16), (t.I32, t.I64)),
+    t.U32: (t.I64,),
+}
+_EIGHT_BYTES = (t.F64, t.U64)
+# The rest of algebra would join again what is taken apart here.
+_TIDYING = (
+    algebra.cast_to_same_type, algebra.same_shape, algebra.reshape_of_reshape, algebra.constant_shape,
+    algebra.empty_parts,
+)  # fmt: skip
+_RULES = Rules(
+    [
+        *(FOLDING + EXPANDING).entries,
+        *((name, rule) for name, rule in algebra.RULES.entries if rule in _TIDYING),
+        *(forms.RULES + integers.RULES + TO_REAL).entries,
+    ]
+)
+
+
+@module_pass("tfl-prepare-tf")
+def legalize(module: Op, *, runtime: str = "litert") -> None:
+    """Says each tf op in the types, ranks and forms that LiteRT's kernels take."""
+    fitter = _Fitter(LITERT)
+    rules = _RULES + Rules([(ANY_OP, fitter.fit)])
+    for function in func.functions(module):
+        integers.forget_quantized_types(function)
+        rewrite(function, rules, Builder())
+        if any(function.walk("tf.Complex")):  # until now, its users could reach through it for the parts
+            rewrite(function, forms.COMPLEX_AS_PAIRS + rules, Builder())
+    refuse({op: reason for op, reason in fitter.failures.items() if op.parent is not None})
+
+
+class _Fitter:
+    """The last rule that an op meets."""
+
+    def __init__(self, kernels: Mapping[str, Kernel]) -> None:
+        self.kernels = kernels
+        self.failures: Failures = {}
+
+    def fit(self, b: Builder, op: Op) -> Value | Sequence[Value] | None:
+        if op.name in _STRUCTURE or op.name.startswith(("tfl.", "func.")):
+            return None
+        kernel = self.kernels.get(op.name)
+        try:
+            try:
+                return _without_kernel(b, op) if kernel is None else _adapt(b, op, kernel)
+            except (Undecided, Unsupported):
+                if (values := decompose(b, op)) is None:
+                    raise
+                return values
+        except (Undecided, Unsupported) as reason:
+            self.failures[op] = reason
+            return None
+
+
+def _without_kernel(b: Builder, op: Op) -> list[Value]:
+    """Half precision would lose more at each step of a decomposition than in the one op."""
+    if op.regions or tf.op_def(op.name[3:]) is None or not any(value.dtype in _HALVES for value in op.operands):
+        raise Unsupported("LiteRT has no kernel for it")
+    return _remake(b, op, [b.cast(value, t.F32) if value.dtype in _HALVES else value for value in op.operands])
+
+
+def _adapt(b: Builder, op: Op, kernel: Kernel) -> Value | Sequence[Value] | None:
+    """What has to stand for an op so that its kernel comes closer to taking it. None: it does."""
+    data = op.operands[kernel.data]
+    if data and data[0].dtype not in kernel.dtypes:
+        return _in_other_type(b, op, kernel, data[0].dtype)
+    if len(data) < len(op.operands) and (operands := _with_plain_indices(b, op, kernel)) != op.operands:
+        return _remake(b, op, operands)
+    for attr, choices in kernel.outputs.items():
+        if op[attr] not in choices:
+            return _remake(b, op, op.operands, **{attr: choices[0]})
+    if kernel.max_rank != ANY_RANK and not _is_rank_taken(op, kernel):
+        return ranks.lowered(b, op, kernel.max_rank)
+    if kernel.takes is not None and not kernel.takes(op):
+        raise Unsupported("LiteRT's kernel does not take these attributes or shapes")
+    return None
+
+
+def _is_rank_taken(op: Op, kernel: Kernel) -> bool:
+    if max(len(value.type.shape or ()) for value in (*op.operands, *op.results)) <= kernel.max_rank:
+        return True
+    return op.name in ELEMENTWISE and len({value.shape for value in op.operands}) == 1
+
+
+def _with_plain_indices(b: Builder, op: Op, kernel: Kernel) -> list[Value]:
+    data = range(len(op.operands))[kernel.data]
+    taken = (t.I32, t.I64) if kernel.wide_indices else (t.I32,)
+    return [
+        _as_int32(b, value) if index not in data and value.dtype.is_integer and value.dtype not in taken else value
+        for index, value in enumerate(op.operands)
+    ]
+
+
+def _as_int32(b: Builder, value: Value) -> Value:
+    """A constant such as the end of a slice may be the largest int64."""
+    if value.constant is not None and value.dtype is t.I64:
+        return b.const(value.constant.clip(-(2**31), 2**31 - 1), t.I32)
+    return b.cast(value, t.I32)
+
+
+def _in_other_type(b: Builder, op: Op, kernel: Kernel, dtype: DType) -> list[Value]:
+    operands, data = op.operands.copy(), op.operands[kernel.data]
+    if wider := next((wider for wider in _WIDER.get(dtype, ()) if wider in kernel.dtypes), None):
+        operands[kernel.data] = [b.cast(value, wider) for value in data]
+        return _remake(b, op, operands)
+    if dtype in _EIGHT_BYTES and t.I64 in kernel.dtypes and (kernel.moves or integers.is_sign_blind(op, dtype)):
+        operands[kernel.data] = [b.Bitcast(value, type=t.I64) for value in data]
+        return [b.Bitcast(v, type=dtype) if v.dtype is t.I64 else v for v in _like(b, op, operands)]
+    if dtype is t.STRING and kernel.moves and len(data) == 1 and op.name != "tf.PadV2":
+        operands[kernel.data] = [b.reshape(b.arange(shapes.size(data[0])), data[0].shape)]
+        return [b.GatherV2(b.Reshape(data[0], [-1]), positions, 0) for positions in _like(b, op, operands)]
+    narrow = {t.F64: "float32", t.C128: "complex64"}.get(dtype)
+    raise Unsupported(f"LiteRT has no {dtype.label} kernel for it", f"Compute this step in {narrow}." if narrow else "")
+
+
+def _remake(b: Builder, op: Op, operands: Sequence[Value], **attrs: Any) -> list[Value]:
+    """The op on operands of other types, with its results cast back to their own."""
+    values = _like(b, op, operands, **attrs)
+    return [b.cast(value, result.dtype) for value, result in zip(values, op.results, strict=True)]
+
+
+def _like(b: Builder, op: Op, operands: Sequence[Value], **attrs: Any) -> list[Value]:
+    """The op on other operands, whose types its results follow."""
+    entry = tf.op_def(op.name[3:])
+    assert entry is not None
+    follow = {attr for arg in entry.inputs for attr in (arg.type_attr, arg.number_attr, arg.type_list_attr)}
+    own = {key: op[key] for key in (*entry.derived, *op.attrs) if key not in follow}
+    return b.op(entry.name, *operands, **own | attrs)

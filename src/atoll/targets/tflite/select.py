@@ -1,0 +1,184 @@
+"""Turns each `tf` op that a kernel takes into that builtin, in place, so that its results keep their sizes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from atoll.dialects import tf, tfl
+from atoll.ir import Builder, Op, Type, Value, function_pass, remove_dead_ops
+from atoll.ir import types as t
+from atoll.ops import shapes
+
+from .kernels import LITERT
+
+Selector = Callable[[Builder, Op], None]
+_SELECTORS: dict[str, Selector] = {}
+_ACTIVATED = ("add", "sub", "mul", "div")
+_NO_ACTIVATION = {tfl.ACTIVATION: "NONE"}
+
+
+@function_pass("tfl-legalize-tf")
+def select_builtins(function: Op) -> None:
+    """Replaces the tf ops that --tfl-prepare-tf has left by builtin ops."""
+    b = Builder()
+    for op in function.walk():
+        if op.name in tf.CONSTANTS:
+            op.rename(tfl.CONST)
+        elif selector := _SELECTORS.get(op.name):
+            selector(b.move(op), op)
+        elif op.name in LITERT:
+            become(op)
+    remove_dead_ops(function)
+
+
+def become(op: Op, operands: Sequence[Value] | None = None, builtin: str = "", **attrs: Any) -> None:
+    """Makes an op its own builtin, with the attributes that the table gives, or another builtin."""
+    if not builtin:
+        kernel = LITERT[op.name]
+        builtin = kernel.builtin
+        attrs = {name: op[source] for name, source in kernel.attrs.items()} | attrs
+    op.rename(f"tfl.{builtin}")
+    op.attrs = attrs | _NO_ACTIVATION if builtin in _ACTIVATED else attrs
+    if operands is not None:
+        op.set_operands(operands)
+
+
+def indices(b: Builder, values: object) -> Value:
+    return tfl.constant(b, np.array(values, np.int32))
+
+
+def shape_of(b: Builder, x: Value) -> Value:
+    rank = None if x.type.shape is None else x.rank
+    return tfl.build(b, "shape", [x], Type(t.I32, (rank,)), out_type=t.I32)
+
+
+def transposed(b: Builder, x: Value, order: Sequence[int]) -> Value:
+    """Of a constant, this is a view: its elements move only as they are written."""
+    if x.constant is not None:
+        return tfl.constant(b, x.constant.transpose(order))
+    return tfl.build(b, "transpose", [x, indices(b, order)], Type(x.dtype, tuple(x.shape[axis] for axis in order)))
+
+
+def _selects(*names: str) -> Callable[[Selector], Selector]:
+    def register(selector: Selector) -> Selector:
+        _SELECTORS.update(dict.fromkeys((f"tf.{name}" for name in names), selector))
+        return selector
+
+    return register
+
+
+def _zeros(b: Builder, count: int) -> Value:
+    return tfl.constant(b, np.zeros(count, np.float32))
+
+
+def _window(op: Op, axes: str = "hw") -> dict[str, Any]:
+    attrs = {"padding": op["padding"], **_NO_ACTIVATION}
+    attrs |= {f"stride_{axis}": stride for axis, stride in zip(axes, op["strides"][1:], strict=False)}
+    if "dilations" in op.spec.defaults and op.name != "tf.Conv2DBackpropInput":
+        attrs |= {f"dilation_{axis}_factor": rate for axis, rate in zip(axes, op["dilations"][1:], strict=False)}
+    return attrs
+
+
+@_selects("Conv2D")
+def _conv(b: Builder, op: Op) -> None:
+    x, weights = op.operands
+    become(op, [x, transposed(b, weights, (3, 0, 1, 2)), _zeros(b, shapes.static(weights.shape[3]))], **_window(op))
+
+
+@_selects("DepthwiseConv2dNative")
+def _depthwise_conv(b: Builder, op: Op) -> None:
+    x, weights = op.operands
+    height, width, channels, multiplier = map(shapes.static, weights.shape)
+    shape = (1, height, width, channels * multiplier)
+    if weights.constant is not None:
+        weights = tfl.constant(b, weights.constant.reshape(shape))
+    else:
+        weights = tfl.build(b, "reshape", [weights, indices(b, shape)], Type(t.F32, shape))
+    become(op, [x, weights, _zeros(b, shape[3])], depth_multiplier=multiplier, **_window(op))
+
+
+@_selects("Conv3D")
+def _conv_3d(b: Builder, op: Op) -> None:
+    become(op, [*op.operands, tfl.no_value(b)], **_window(op, "dhw"))
+
+
+@_selects("Conv2DBackpropInput")
+def _transposed_conv(b: Builder, op: Op) -> None:
+    shape, weights, x = op.operands
+    become(op, [shape, transposed(b, weights, (2, 0, 1, 3)), x], **_window(op))
+
+
+@_selects("MaxPool", "AvgPool")
+def _pool(b: Builder, op: Op) -> None:
+    become(op, filter_height=op["ksize"][1], filter_width=op["ksize"][2], **_window(op))
+
+
+@_selects("BatchMatMulV2")
+def _matmul(b: Builder, op: Op) -> None:
+    x, y = op.operands
+    if y.constant is None or y.rank != 2 or x.type.shape is None:
+        become(op)
+        return
+    if op["adj_x"]:
+        x = transposed(b, x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
+    weights = transposed(b, y, (0, 1) if op["adj_y"] else (1, 0))
+    attrs = {"keep_num_dims": x.rank > 2, "weights_format": "DEFAULT", **_NO_ACTIVATION}
+    become(op, [x, weights, tfl.no_value(b)], "fully_connected", **attrs)
+
+
+@_selects("Softmax")
+def _softmax(b: Builder, op: Op) -> None:
+    become(op, beta=1.0)
+
+
+@_selects("ConcatV2")
+def _concat(b: Builder, op: Op) -> None:
+    *parts, axis = op.operands
+    become(op, parts, axis=shapes.integer(axis), **_NO_ACTIVATION)
+
+
+@_selects("GatherV2")
+def _gather(b: Builder, op: Op) -> None:
+    x, positions, axis = op.operands
+    become(op, [x, positions], axis=shapes.integer(axis), batch_dims=op["batch_dims"])
+
+
+@_selects("PadV2")
+def _pad(b: Builder, op: Op) -> None:
+    if shapes.is_filled_with(op.operands[2], 0):
+        become(op, op.operands[:2], "pad")
+    else:
+        become(op)
+
+
+@_selects("BroadcastTo")
+def _broadcast(b: Builder, op: Op) -> None:
+    x, shape = op.operands
+    if x.type.shape == () and x.dtype is not t.U8:
+        become(op, [shape, x], "fill")
+    else:
+        become(op)
+
+
+@_selects("ReadVariableOp")
+def _read_variable(b: Builder, op: Op) -> None:
+    """The kernel takes the variable's shape only for a result that claims to be a scalar."""
+    if op.result.type.is_static:
+        become(op)
+    else:
+        value = tfl.build(b, "read_variable", op.operands, Type(op.result.dtype))
+        become(op, [value, shape_of(b, value)], "reshape")
+
+
+@_selects("HashTableV2")
+def _table(b: Builder, op: Op) -> None:
+    become(op)
+    op.result.type = Type(t.RESOURCE, (1,))
+
+
+@_selects("LookupTableSizeV2")
+def _table_size(b: Builder, op: Op) -> None:
+    become(op, [tfl.build(b, "hashtable_size", op.operands, Type(t.I64, (1,))), indices(b, [])], "reshape")

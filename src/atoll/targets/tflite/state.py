@@ -1,0 +1,48 @@
+"""Variables and string tables become LiteRT's resources, filled by a function that runs once."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from atoll.dialects import func, resources, tf, tf_saved_model, tfl
+from atoll.ir import Builder, Op, Value, module_pass
+
+
+@module_pass("tfl-legalize-variables")
+def lower_state(module: Op) -> None:
+    """Replaces global tensors by tfl.var_handle, and has each signature start with tfl.call_once."""
+    symbols, used = func.SymbolTable(module), {}
+    for function in func.functions(module):
+        b, bound = Builder(function.body.first), tf_saved_model.bound_inputs(function)
+        for arg, name in bound.items():
+            if arg.uses:
+                arg.replace_with(_stand_in(b, used.setdefault(name, symbols[name])))
+        func.drop_arguments(function, {arg.index for arg in bound})
+    for variable in used.values():
+        if variable.name == tf_saved_model.GLOBAL_TENSOR:
+            b = Builder(tf_saved_model.last_initializer(module).body.terminator)
+            b.create(resources.ASSIGN, [_stand_in(b, variable), tf.constant(b, variable["value"])])
+    table_ids: dict[object, int] = {}
+    for table in module.walk("tf.HashTableV2"):
+        table.attrs["table_id"] = table_ids.setdefault(resources.shared_name(table), len(table_ids))
+    _call_initializers_once(module)
+
+
+def _stand_in(b: Builder, symbol: Op) -> Value:
+    if symbol.name == tf_saved_model.ASSET:
+        return tf.constant(b, np.array(symbol["filename"].encode(errors="surrogateescape"), object))
+    handle = resources.handle_type(symbol["type"])
+    return tfl.build(b, "var_handle", (), handle, container="", shared_name=symbol["sym_name"])
+
+
+def _call_initializers_once(module: Op) -> None:
+    initializers = tf_saved_model.initializers(module)
+    for function in dict.fromkeys(tf_saved_model.signatures(module).values()):
+        b = Builder(function.body.first)
+        for initializer in initializers:
+            b.create("tfl.call_once", attrs={"session_init_function": initializer["sym_name"]})
+    for initializer in initializers:
+        initializer.attrs = {"sym_name": initializer["sym_name"], "sym_visibility": "private"}
+    for op in module.body.ops:
+        if op.name != "func.func":
+            op.erase()

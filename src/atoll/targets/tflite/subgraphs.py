@@ -1,0 +1,133 @@
+"""What LiteRT needs of a subgraph beyond its ops.
+
+It prepares every subgraph that an op names, whether that runs or not, up to the first tensor whose shape only a run
+can tell. And it passes values between subgraphs by sharing memory, which is safe only for distinct tensors.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from atoll import ops
+from atoll.dialects import control, func, tf_saved_model, tfl
+from atoll.ir import Block, Builder, Effect, Op, Type, Value, function_pass, module_pass, sizes
+from atoll.ops.inference import infer_block
+
+from .select import indices, shape_of
+
+# These compute their result while they are prepared if their operands are known by then, and never again.
+_EAGER = frozenset(
+    f"tfl.{name}"
+    for name in ("concatenation", "gather", "mul", "range", "reduce_prod", "reshape", "strided_slice", "tile")
+)
+
+
+@function_pass("tfl-guard-loops")
+def guard_loops(function: Op) -> None:
+    """Puts a loop behind its first test, where an open size that gives no iterations may not fit its body."""
+    loops = [op for op in function.walk(control.WHILE) if all(o.effect is Effect.NONE for o in op.regions[0].ops[:-1])]
+    if not any(map(_may_not_fit, loops)):
+        return
+    infer_block(function.body)
+    for loop in filter(_may_not_fit, loops):
+        _guard(loop)
+
+
+def _may_not_fit(loop: Op) -> bool:
+    for op in loop.walk("tf.XlaDynamicUpdateSlice", "tf.Slice"):
+        whole, part = op.operands[0], op.results[0] if op.name == "tf.Slice" else op.operands[1]
+        is_checked_early = op.name != "tf.Slice" or op.operands[1].constant is not None
+        if is_checked_early and whole.type.shape is not None and part.type.shape is not None:
+            pairs = zip(part.shape, whole.shape, strict=False)
+            if any(isinstance(needed, int) and not sizes.at_most(needed, given) for needed, given in pairs):
+                return True
+    return False
+
+
+def _guard(loop: Op) -> None:
+    b, cond, inits = ops.Builder(loop), loop.regions[0], loop.operands
+    mapping = dict(zip(cond.args, inits, strict=True))
+    for op in cond.ops[:-1]:
+        b.copy(op, mapping)
+    predicate = mapping.get(cond.yielded[0], cond.yielded[0])
+    regions = [b.region((), lambda: inits) for _ in range(2)]
+    branch = b.create(control.IF, [predicate], [result.type.plain for result in loop.results], {}, regions)
+    for old, new in zip(loop.results, branch.results, strict=True):
+        old.replace_with(new)
+    loop.move_before(regions[0].terminator)
+    regions[0].terminator.set_operands(loop.results)
+
+
+@module_pass("tfl-isolate-subgraphs")
+def isolate_subgraphs(module: Op) -> None:
+    """Gives subgraphs the copies and late shapes that WHILE and IF need, and each output its own tensor."""
+    symbols = func.SymbolTable(module)
+    for op in list(module.walk(tfl.WHILE, tfl.IF)):
+        bodies = [symbols.callee(call).body for call in tfl.called(op)]
+        if op.name == tfl.WHILE:
+            _isolate_loop_body(bodies[1])
+        else:
+            for body in bodies:
+                _isolate_branch(body)
+    for function in tf_saved_model.signatures(module).values():
+        _copy_outputs(function.body, shared=set(function.body.args))
+
+
+def _isolate_loop_body(body: Block) -> None:
+    """Outputs are copied over the inputs one by one. And a first dimension from 0 to 1, or back, goes unnoticed."""
+    b, outputs = Builder(body.terminator), []
+    for arg, value in zip(body.args, body.yielded, strict=True):
+        if value is not arg and _may_swap_none_and_one(arg.type, value.type):
+            value = _with_late_shape(b, value)
+        elif value is not arg and value.op is None:
+            value = _copy(b, value)
+        outputs.append(value)
+    body.terminator.set_operands(outputs)
+
+
+def _may_swap_none_and_one(before: Type, after: Type) -> bool:
+    if before.shape is None or after.shape is None:
+        return True
+    return bool(before.shape) and (before.shape[0] is None or before.shape[:1] != after.shape[:1])
+
+
+def _isolate_branch(body: Block) -> None:
+    """A branch writes straight into the results of its IF, and only while it runs."""
+    assert body.first is not None
+    b = Builder(body.first)
+    for arg in body.args:
+        if not arg.type.is_static and (users := {op for op in arg.uses if op.name not in ("tfl.shape", "func.return")}):
+            arg.replace_with(_with_late_shape(b, arg), where=users.__contains__)
+    early: set[Value] = set()
+    for op in body.ops:
+        known = op.name in _EAGER and all(v in early or v.made_by(*tfl.CONSTANTS) for v in op.operands)
+        early.update(op.results if known or op.name == "tfl.shape" else ())
+    b.move(body.terminator)
+    body.terminator.set_operands([_run_time_copy(b, value) if value in early else value for value in body.yielded])
+    _copy_outputs(body, shared=set())
+
+
+def _copy_outputs(body: Block, shared: set[Value]) -> None:
+    b, outputs = Builder(body.terminator), []
+    for value in body.yielded:
+        if value in shared and (source := value.made_by(*tfl.CONSTANTS)):
+            outputs.append(body.insert(source.clone({}), body.terminator).result)
+        else:
+            outputs.append(_copy(b, value) if value in shared else value)
+        shared.add(value)
+    body.terminator.set_operands(outputs)
+
+
+def _copy(b: Builder, x: Value) -> Value:
+    dims = [dim if isinstance(dim, int) else -1 for dim in x.type.shape or ()]
+    is_plain = x.type.is_static or (dims.count(-1) == 1 and 0 not in dims)
+    return tfl.build(b, "reshape", [x, indices(b, dims) if is_plain else shape_of(b, x)], x.type)
+
+
+def _run_time_copy(b: Builder, x: Value) -> Value:
+    return tfl.build(b, "select_v2", [tfl.constant(b, np.array(True)), x, x], x.type)
+
+
+def _with_late_shape(b: Builder, x: Value) -> Value:
+    """`x`, with a shape that is not known until the subgraph runs."""
+    return tfl.build(b, "reshape", [x, _run_time_copy(b, shape_of(b, x))], x.type)
