@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+from atoll.dialects.resources import READ
 from atoll.ir import DType, Value
 from atoll.ir.types import I32, I64
 from atoll.ops import Builder
@@ -132,7 +133,8 @@ class Buffer:
 
     def pop(self, wanted: Wanted) -> tuple[Buffer, Value]:
         if self.size:
-            rest = replace(self, data=self.b.Identity(self.data), size=(last := self.size - [1]))
+            copy = self.data if self.data.made_by(READ) else self.b.Identity(self.data)
+            rest = replace(self, data=copy, size=(last := self.size - [1]))
             return rest, rest.read(last, wanted)
         last = self.length() - 1
         return self.cut(last), self.read(last, wanted)

@@ -6,9 +6,8 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from atoll.ir import Dim, DType, Op, PartialShape, Size, Type, Unsupported, Value, dominates
+from atoll.ir import Dim, DType, Op, PartialShape, Size, Type, Unsupported, Value, dominates, sizes
 from atoll.ir.types import F32, I32
-from atoll.ops import shapes
 from atoll.ops.containers import list_shapes
 from atoll.ops.containers.list_shapes import BLANKS, CREATORS, READS, WRITES, certain, stated_shape, written_shape
 from atoll.ops.containers.lists import resizes
@@ -59,7 +58,7 @@ def choose_layout(family: Family, open_sizes: bool) -> Layout:
             )
         element = ()
     dtype, resizers = _dtype(family), [op for op in family.ops if _changes_length(op, open_sizes)]
-    limits = [_limit(creator) for creator in creators]
+    limits = [limit_of(creator) for creator in creators]
     is_counted = (
         None not in limits
         and all(op.name in _PUSH_AND_POP for op in resizers)
@@ -76,7 +75,7 @@ def choose_layout(family: Family, open_sizes: bool) -> Layout:
 
 def _require_static(creators: Sequence[Op], resizers: Sequence[Op]) -> None:
     for creator in creators:
-        length = _limit(creator) if creator.name == "tf.EmptyTensorList" else list_shapes.first_length(creator)
+        length = limit_of(creator) if creator.name == "tf.EmptyTensorList" else list_shapes.first_length(creator)
         if not isinstance(length, int):
             raise creator.error("needs a constant bound on the number of elements")
     for op in resizers:
@@ -89,10 +88,10 @@ def _changes_length(op: Op, open_sizes: bool) -> bool:
     return op.name in (*_PUSH_AND_POP, "tf.TensorListResize") or resizes(op)
 
 
-def _limit(creator: Op) -> Dim | None:
+def limit_of(creator: Op) -> Dim | None:
     """The most elements that an empty list may come to hold."""
     limit = list_shapes.number(creator.operands[1]) if creator.name == "tf.EmptyTensorList" else None
-    return None if limit is None or (isinstance(limit, int) and limit < 0) else shapes.trusted(limit)
+    return limit if limit is not None and sizes.is_nonnegative(limit) else None
 
 
 def _is_wasteful(dtype: DType, shape: PartialShape) -> bool:

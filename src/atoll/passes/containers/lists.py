@@ -10,13 +10,14 @@ from atoll.dialects.resources import LOCAL_VARIABLE
 from atoll.ir import Op, Type, Unsupported, Value, module_pass
 from atoll.ir.types import I32, RESOURCE, VARIANT
 from atoll.ops import Builder, decompose
-from atoll.ops.containers.list_shapes import BLANKS, CREATORS, LIST_OPS, ListFact, number, operand, range_length
+from atoll.ops.containers.list_shapes import BLANKS, CREATORS, LIST_OPS, operand
 from atoll.ops.containers.lists import ACCUMULATE, resizes
 from atoll.ops.inference import infer_block
 
 from .buffers import Buffer, Count, dim
 from .families import ON_LISTS, VARIABLE_OPS, Families, Family, Parts, item, privatize_callees, split
 from .layout import Layout, choose_layout
+from .preparation import separate_blanks, shorten_whole_accesses, size_by_trips
 
 _OLD_FORMS = ("tf.TensorListScatter", "tf.TensorListScatterV2", "tf.TensorListConcat")
 _HOLDER_OPS = (
@@ -53,15 +54,17 @@ def lower_lists(module: Op, open_sizes: bool, spared: Collection[Op] = ()) -> No
     It takes a round for each level of lists in lists, and another where shapes become known only by lowering.
     """
     if open_sizes:
-        _separate_blanks([op for op in module.walk(*BLANKS) if op not in spared])
+        separate_blanks([op for op in module.walk(*BLANKS) if op not in spared])
     while True:
         for function in func.functions(module):
             infer_block(function.body)
-        _shorten_whole_accesses(module)
+        shorten_whole_accesses(module)
         families = Families(module)
         pending = [f for f in families.all() if any(op not in spared for op in f.named(*CREATORS))]
         if privatize_callees(families, pending, "tensorlist_decomposed"):
             continue
+        for family in pending if open_sizes else ():
+            size_by_trips(family)
         holders = _holders(families)
         layouts = _choose_layouts([family for family in pending if not family.held], holders, open_sizes)
         # The shapes of other lists may depend on what comes out of lists of lists.
@@ -70,35 +73,6 @@ def lower_lists(module: Op, open_sizes: bool, spared: Collection[Op] = ()) -> No
             _Lowering(families, layouts, holders).run(module)
         if not layouts or (len(layouts) == len(pending) and not any(f.held for f in pending)):
             return
-
-
-def _separate_blanks(blanks: Sequence[Op]) -> None:
-    """Makes a blank list anew for each use, where most is known. Equal blanks may be filled with unlike things."""
-    for blank in blanks:
-        for user in list(blank.result.uses):
-            b = Builder(user)
-            user.set_operands([b.copy(blank, {})[0] if value is blank.result else value for value in user.operands])
-        blank.erase()
-
-
-def _shorten_whole_accesses(module: Op) -> None:
-    """A gather or scatter at all indices in order is how a TensorArray stacks and unstacks."""
-    for op in module.walk("tf.TensorListGather", "tf.TensorListScatterIntoExistingList"):
-        handle, indices, b = op.operands[0], operand(op, "indices"), Builder(op)
-        assert indices is not None
-        if op.name == "tf.TensorListGather":
-            if _covers(indices, handle):
-                op.replace_with([b.TensorListStack(handle, op.operands[2], element_dtype=op.result.dtype)])
-        elif (blank := handle.made_by(*BLANKS)) and _covers(indices, op.result):
-            op.replace_with([b.TensorListFromTensor(op.operands[1], blank.operands[0])])
-
-
-def _covers(indices: Value, handle: Value) -> bool:
-    """Whether the indices count through a whole list."""
-    if (length := range_length(indices)) is None:
-        return False
-    asked = [user.result for user in handle.uses if user.name == "tf.TensorListLength"]
-    return length in (ListFact.of(handle).length, *map(number, asked))
 
 
 def _holders(families: Families) -> dict[Family, list[Family]]:

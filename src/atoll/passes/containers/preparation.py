@@ -1,0 +1,74 @@
+"""Rewrites of list ops that let a plainer layout do. All but the first need fresh inference."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from atoll.analysis.loops import inductions, trips
+from atoll.dialects import control
+from atoll.ir import Op, Value
+from atoll.ops import Builder
+from atoll.ops.containers.list_shapes import BLANKS, ListFact, number, range_length
+from atoll.ops.containers.lists import RESIZE, resizes
+
+from .families import Family
+from .layout import limit_of
+
+
+def separate_blanks(blanks: Sequence[Op]) -> None:
+    """Makes a blank list anew for each use, where most is known. Equal blanks may be filled with unlike things."""
+    for blank in blanks:
+        for user in list(blank.result.uses):
+            b = Builder(user)
+            user.set_operands([b.copy(blank, {})[0] if value is blank.result else value for value in user.operands])
+        blank.erase()
+
+
+def shorten_whole_accesses(module: Op) -> None:
+    """A gather or scatter at all indices in order is how a TensorArray stacks and unstacks."""
+    for op in module.walk("tf.TensorListGather"):
+        handle, indices, shape = op.operands
+        if _covers(indices, handle):
+            op.replace_with([Builder(op).TensorListStack(handle, shape, element_dtype=op.result.dtype)])
+    for op in module.walk("tf.TensorListScatterIntoExistingList"):
+        handle, rows, indices = op.operands
+        if (blank := handle.made_by(*BLANKS)) and _covers(indices, op.result):
+            op.replace_with([Builder(op).TensorListFromTensor(rows, blank.operands[0])])
+
+
+def _covers(indices: Value, handle: Value) -> bool:
+    """Whether the indices count through a whole list."""
+    if (length := range_length(indices)) is None:
+        return False
+    asked = [user.result for user in handle.uses if user.name == "tf.TensorListLength"]
+    return length in (ListFact.of(handle).length, *map(number, asked))
+
+
+def size_by_trips(family: Family) -> None:
+    """Gives a list that gains an element in each step of a loop its room at the start, where the steps are counted."""
+    for blank in family.named(*BLANKS):
+        loop = blank.result.sole_user
+        if loop is None or loop.name != control.WHILE:
+            continue
+        slot = control.carried(loop)[loop.operands.index(blank.result)]
+        write = slot.next.op
+        if write is None or slot.in_body not in write.operands[:1] or (steps := trips(loop)) is None:
+            continue
+        b = Builder(blank)
+        if blank.name == "tf.TensorListReserve":
+            if steps.exact and resizes(write) and _fills_in_order(loop, slot, write):
+                blank.set_operand(1, b.Maximum(blank.operands[1], steps.limit))
+                write.attrs[RESIZE] = False
+        elif family.named("tf.TensorListPushBack") == [write] and (
+            steps.exact or (isinstance(steps.limit, int) and limit_of(blank) is None)
+        ):
+            blank.set_operand(1, b.Maximum(steps.limit, 0))
+
+
+def _fills_in_order(loop: Op, slot: control.Carried, write: Op) -> bool:
+    """Whether step i writes element i, and nothing in the loop can tell how long the list is."""
+    if write.name != "tf.TensorListSetItem" or slot.in_cond.uses:
+        return False
+    counters = [each.slot.in_body for each in inductions(loop) if (each.start, each.step) == (0, 1)]
+    is_private = slot.in_body.sole_user is write and sum(slot.next.uses.values()) == 1
+    return is_private and write.operands[1] in counters
