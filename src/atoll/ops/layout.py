@@ -252,8 +252,8 @@ def _pad(x: Array, paddings: Array, fill: Array) -> Array:
     return np.pad(x, paddings, constant_values=fill.item()) if x.ndim else x
 
 
-@shape_rule("PadV2")
-def _pad_shape(x: Value, paddings: Value, fill: Value) -> PartialShape:
+@shape_rule("PadV2", "MirrorPad")
+def _pad_shape(x: Value, paddings: Value, *fill: Value) -> PartialShape:
     amounts = shapes.elements(paddings).tolist()
     if x.type.shape is None:
         return (None,) * len(amounts)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from atoll.ir import Array, Dim, Op, PartialShape, Shape, Size, Undecided, Value, sizes
+from atoll.ir import Array, Dim, Op, PartialShape, Shape, Undecided, Value, sizes
 
 from . import shapes
 from .builder import Builder
@@ -125,9 +125,8 @@ def _simplify_strided_slice(b: Builder, x: Value, *bounds: Value, op: Op) -> Val
     items = spans(op, x.rank, *map(contents, bounds))
     ranges, y = [span for span in items if span is not None], x
     for axis, span in reversed(list(enumerate(ranges))):
-        if span.is_index and isinstance(span.begin, Size):
-            index = b.value(span.begin)
-            y = b.GatherV2(y, index if sizes.is_nonnegative(span.begin) else index % y.shape[axis], axis)
+        if span.is_index and not _is_static(span, y.shape[axis]):
+            y = b.GatherV2(y, _from_front(b, span, y.shape[axis]), axis)
             del ranges[axis]
     if all(span.step == 1 and _is_static(span, dim) for span, dim in zip(ranges, y.shape, strict=True)):
         starts, lengths = (
@@ -144,15 +143,22 @@ def _simplify_strided_slice(b: Builder, x: Value, *bounds: Value, op: Op) -> Val
     else:
         y = y[tuple(_as_range(span) for span in ranges)]
     dims = iter(y.shape)
-    kept = [span for span in items if span is None or not span.is_index or isinstance(span.begin, int)]
+    kept = [span for span in items if span is None or any(span is each for each in ranges)]
     shape = [1 if span is None else next(dims) for span in kept]
     return b.reshape(y, [dim for dim, span in zip(shape, kept, strict=True) if span is None or not span.is_index])
+
+
+def _from_front(b: Builder, index: Span, dim: Dim) -> Dim | Value:
+    try:
+        return index.bounds(dim)[0]
+    except Undecided:
+        return b.value(index.begin or 0) % dim
 
 
 def _is_static(span: Span, dim: Dim) -> bool:
     """Whether a Slice with constant operands takes the same."""
     if span.is_index:
-        return isinstance(dim, int) or shapes.static(span.begin or 0) >= 0
+        return isinstance(span.begin, int) and (isinstance(dim, int) or span.begin >= 0)
     if isinstance(dim, int):
         return all(isinstance(bound, int | None) for bound in span[:2])
     return span.begin in (None, 0) and span.end is None
@@ -175,22 +181,26 @@ def _strided_slice_by_gathers(b: Builder, x: Value, *bounds: Value, op: Op) -> V
 
 def positions(b: Builder, span: Span, dim: Dim) -> Value:
     """The indices that a range takes on an axis of this size, whatever the signs of its bounds turn out to be."""
-    step, size = b.value(span.step), b.value(dim)
-    forwards = step > 0
+    first, last = first_position(b, span, dim), _clamp(b, span, dim, is_end=True)
+    return b.arange(b.Maximum(-((first - last) // span.step), 0)) * span.step + first
+
+
+def first_position(b: Builder, span: Span, dim: Dim) -> Value:
+    return _clamp(b, span, dim, is_end=False)
+
+
+def _clamp(b: Builder, span: Span, dim: Dim, is_end: bool) -> Value:
+    """One bound of a range, counted from the front and moved onto the axis or just past it."""
+    forwards, size = b.value(span.step) > 0, b.value(dim)
     low = b.where(forwards, 0, -1)
     high = size + low
-
-    def clamp(position: Dim | None, absent: Value) -> Value:
-        if position is None:
-            return absent
-        given = b.value(position)
-        return b.Minimum(b.Maximum(b.where(given < 0, given + size, given), low), high)
-
-    first, last = clamp(span.begin, b.where(forwards, low, high)), clamp(span.end, b.where(forwards, high, low))
-    return b.arange(b.Maximum(-((first - last) // step), 0)) * step + first
+    if (bound := span.end if is_end else span.begin) is None:
+        return b.where(forwards, high, low) if is_end else b.where(forwards, low, high)
+    given = b.value(bound)
+    return b.Minimum(b.Maximum(b.where(given < 0, given + size, given), low), high)
 
 
-def _check_indices(indices: Array, size: Any) -> None:
+def check_indices(indices: Array, size: Any) -> None:
     if ((indices < 0) | (indices >= size)).any():
         raise IndexError(f"an index is out of the range from 0 to {size}")
 
@@ -199,7 +209,7 @@ def _check_indices(indices: Array, size: Any) -> None:
 @symbolic("GatherV2", operands=FIRST)
 def _gather(x: Array, indices: Array, axis: Array, *, batch_dims: int) -> Any:
     along, batch = axis.item() % x.ndim, batch_dims + indices.ndim * (batch_dims < 0)
-    _check_indices(indices, x.shape[along])
+    check_indices(indices, x.shape[along])
     if not batch:
         return x[(slice(None),) * along + (indices.item(), ...)] if indices.ndim == 0 else np.take(x, indices, along)
     result = np.empty((*x.shape[:along], *indices.shape[batch:], *x.shape[along + 1 :]), x.dtype)
@@ -221,7 +231,7 @@ def _gather_rows(b: Builder, x: Value, indices: Value) -> Value:
 @kernel("GatherNd")
 def _gather_nd(x: Array, indices: Array) -> Any:
     depth = indices.shape[-1]
-    _check_indices(indices, np.array(x.shape[:depth]))
+    check_indices(indices, np.array(x.shape[:depth]))
     return x[tuple(np.moveaxis(indices, -1, 0))] if depth else np.broadcast_to(x, indices.shape[:-1] + x.shape)
 
 
