@@ -64,3 +64,20 @@ def inputs(node: Op) -> list[Value]:
 
 def sink_of(source: Op) -> Op:
     return next(iter(source.results[1].uses))
+
+
+def passed_on(island: Op) -> Value | None:
+    """The value from outside that an island gives unchanged, if that is all that it does."""
+    *ops, end = island.body.ops
+    if len(end.operands) != 1:
+        return None
+    if not ops:
+        return end.operands[0]
+    return ops[0].operands[0] if len(ops) == 1 and end.operands[0].made_by("tf.Identity") is ops[0] else None
+
+
+def origin(value: Value) -> Value:
+    """The value that this one copies, through islands and identities."""
+    while (op := value.made_by(ISLAND, "tf.Identity")) and not is_control(value):
+        value = op.body.yielded[value.index] if op.name == ISLAND else op.operands[0]
+    return value

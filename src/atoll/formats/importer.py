@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -99,7 +100,7 @@ class Importer:
     def _variable(self, node: Node) -> Op:
         key = node.get("container", ""), shared_name(node)
         if key not in self._globals:
-            type = variable_type(node)
+            type = Type(node.get("dtype")) if node.name in self._reshaped else variable_type(node)
             attrs: dict[str, Any] = {"sym_name": key[1], "type": type, "is_mutable": UNIT}
             if (value := self.saved_value(node)) is not None:
                 if dtype_of(value) is not type.dtype or not compatible(value.shape, type.shape):
@@ -109,6 +110,17 @@ class Importer:
             self._add_global(key, Op(saved.GLOBAL_TENSOR, attrs=attrs, loc=Loc(node.name)))
             self.shared_names.add(key[1])
         return self._globals[key]
+
+    @functools.cached_property
+    def _reshaped(self) -> set[str]:
+        """The references to which something is assigned without regard to their shape."""
+        names: set[str] = set()
+        for node in self.nodes.values():
+            if node.op == "Assign" and node.get("validate_shape") is False:
+                while node.inputs and (name := node.inputs[0][0]) in self.nodes and name not in names:
+                    names.add(name)
+                    node = self.nodes[name]
+        return names
 
     def _asset(self, tensor: Tensor) -> Op:
         if tensor not in self._globals:

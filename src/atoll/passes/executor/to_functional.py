@@ -19,17 +19,11 @@ def lift(graph: Op) -> None:
     for node in islands:
         if node.name != executor.ISLAND:
             raise node.error("is TensorFlow 1 control flow; run --tf-functionalize-control-flow first")
+    assert graph.parent is not None
     for island in islands:
-        dissolve(island, before=graph)
+        *ops, end = island.body.ops
+        for op in ops:
+            graph.parent.insert(op, before=graph)
+        for result, value in zip(island.results, end.operands, strict=False):
+            result.replace_with(value)
     graph.replace_with(executor.data(fetch.operands))
-
-
-def dissolve(island: Op, before: Op) -> None:
-    """Moves an island's ops out. What is left of it only its control users still know."""
-    assert before.parent is not None
-    *ops, end = island.body.ops
-    for op in ops:
-        before.parent.insert(op, before)
-    for result, value in zip(island.results, end.operands, strict=False):
-        result.replace_with(value)
-    end.erase()

@@ -1,0 +1,78 @@
+"""A StableHLO model's files: MLIR text or a portable artifact, and the first values of its state."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Mapping
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from atoll.dialects import stablehlo
+from atoll.ir import Array, Op, UsageError
+from atoll.ir.attributes import is_splat
+from atoll.ir.text import to_text
+from atoll.ir.types import BF16, dtype_of
+
+BYTECODE_SUFFIX = ".mlirbc"
+_WEIGHT = "atoll.weight"  # on a constant that has yet to get its contents: their index
+_MAX_TEXT_BYTES = 256
+
+
+def first_state(module: Op) -> dict[str, Array]:
+    return dict(module.attrs.get(stablehlo.FIRST_STATE, {}))
+
+
+def write_state(state: Mapping[str, Array], file: BinaryIO) -> None:
+    """As `numpy.savez`, but for any key, and with no time stamps."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for key, array in state.items():
+            with archive.open(zipfile.ZipInfo(f"{key}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array.view(array.dtype.str), allow_pickle=False)
+
+
+def write(module: Op, file: BinaryIO, *, bytecode: bool = False) -> None:
+    file.write(_portable_artifact(module) if bytecode else _text(module).encode())
+
+
+def _text(module: Op) -> str:
+    attrs, module.attrs = module.attrs, {}
+    try:
+        return to_text(module, generic=True)
+    finally:
+        module.attrs = attrs
+
+
+def _portable_artifact(module: Op) -> bytes:
+    """In the version of StableHLO of twelve weeks before jaxlib's, so that older runtimes read it too."""
+    try:
+        from jax.interpreters import mlir
+        from jaxlib.mlir.dialects import stablehlo as bindings
+    except ImportError:
+        raise UsageError(f"writing {BYTECODE_SUFFIX} needs jax: pip install 'atoll[jax]'") from None
+    version = bindings.get_version_from_compatibility_requirement(bindings.StablehloCompatibilityRequirement.WEEK_12)
+    with mlir.make_ir_context():
+        return bytes(bindings.serialize_portable_artifact(to_jaxlib(module), version))
+
+
+def to_jaxlib(module: Op) -> Any:
+    """The module in jaxlib's current MLIR context. Only its ops go through text; the weights are filled in after."""
+    from jaxlib.mlir import ir
+
+    outline, weights = module.clone({}), list[Array]()
+    for op in outline.walk("stablehlo.constant"):
+        array = op["value"]
+        if array.nbytes > _MAX_TEXT_BYTES and not is_splat(array) and dtype_of(array) is not BF16:
+            op.attrs = {"value": np.broadcast_to(np.zeros((), array.dtype), array.shape), _WEIGHT: len(weights)}
+            weights.append(array)
+    parsed = ir.Module.parse(_text(outline))
+
+    def fill(op: Any) -> Any:
+        if _WEIGHT in op.attributes:
+            array = np.ascontiguousarray(weights[op.attributes[_WEIGHT].value])
+            op.attributes["value"] = ir.DenseElementsAttr.get(array, type=op.result.type.element_type)
+            del op.attributes[_WEIGHT]
+        return ir.WalkResult.ADVANCE
+
+    parsed.operation.walk(fill)
+    return parsed
