@@ -24,7 +24,7 @@ _GATHERERS = ("tf.TPUReplicatedInput", "tf.TPUPartitionedInput", "tf.TPUPartitio
 
 
 class Aliases:
-    """`aliases[handle]` is the set of resources that a handle may stand for. One that an op makes anew is its result."""
+    """`aliases[handle]` is the set of resources that a handle may stand for. A new one goes by its first handle."""
 
     def __init__(self, module: Op) -> None:
         self.symbols = func.SymbolTable(module)

@@ -112,7 +112,7 @@ def _apply(op: Op, change: _Change) -> None:
     attributes, offset = dataflow.CALLERS[op.name]
     handles, is_loop = dataflow.arguments(op), dataflow.is_loop(op)
     if any(handles.count(handles[index]) > 1 for index in change.written):
-        raise op.error("takes a variable that it writes twice")
+        raise op.error("takes one variable twice, and writes it")
     before, after = Builder(op), Builder(op.next)
     after.loc = op.loc
     for result, index in change.ties.items():
