@@ -6,8 +6,8 @@ from atoll.ir import Value
 from atoll.ir.types import F32
 
 from ..builder import Builder
+from ..math.indices import clip
 from ..table import expands
-from .resampling import clip
 
 
 def _channels(b: Builder, images: Value) -> list[Value]:

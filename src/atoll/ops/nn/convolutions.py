@@ -11,7 +11,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from atoll.ir import Array, Dim, Op, Shape, Value
+from atoll.ir import Array, Dim, Op, PartialShape, Shape, Value
 
 from .. import shapes
 from ..builder import Builder
@@ -55,11 +55,15 @@ def _is_core_layout(op: Op) -> bool:
 
 
 @shape_rule(*FORWARD)
-def _convolved_shape(x: Value, filter: Value, *, op: Op) -> Shape:
+def _convolved_shape(x: Value, filter: Value, *, op: Op) -> PartialShape:
+    batch = x.shape[0] if x.type.shape else None
+    outputs = _grouped_shape(op, filter.shape)[-1] if filter.type.shape else None
+    if x.type.shape is None or filter.type.shape is None:
+        return own_order(op, (batch, *[None] * (len(op["strides"]) - 2), outputs))
     grouped = _grouped_shape(op, filter.shape)
     *places, channels = slid_shape(nhwc_order(op, x.shape), windows_of(op, grouped[:-2]))
     _groups(channels, grouped)
-    return own_order(op, (*places, grouped[-1]))
+    return own_order(op, (*places, outputs))
 
 
 @kernel(*FORWARD)

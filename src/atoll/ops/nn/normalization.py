@@ -6,13 +6,14 @@ from atoll.ir import Op, Value
 
 from .. import shapes
 from ..builder import Builder
+from ..math.indices import along
 from ..table import expands, fallback, shape_rule
 from .windows import Window, is_channels_first
 
 
 def _per_channel(b: Builder, op: Op, x: Value, vector: Value) -> Value:
     """A vector, shaped to broadcast along the channels of `x`."""
-    return b.reshape(vector, [vector.shape[0], *[1] * (x.rank - 2)]) if is_channels_first(op) else vector
+    return along(b, vector, 1, x.rank) if is_channels_first(op) else vector
 
 
 def _other_axes(op: Op, x: Value) -> list[int]:

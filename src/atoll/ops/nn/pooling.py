@@ -15,10 +15,11 @@ from atoll.ir.types import I32
 
 from .. import shapes
 from ..builder import Builder
+from ..math.indices import along, clip, flatten, iota
 from ..reductions import extreme
 from ..shapes import contents, integers
 from ..table import expands, fallback, kernel, shape_rule
-from .resampling import Taps, clip, resample_gradient
+from .resampling import Taps, resample_gradient
 from .windows import (
     Window,
     from_nhwc,
@@ -131,15 +132,11 @@ def _average_gradient(b: Builder, input_shape: Value, gradient: Value, *, op: Op
 def _flat_indices(b: Builder, shape: Shape, windows: Sequence[Window], chosen: Value, with_batch: bool = True) -> Value:
     """The index into the flat input of the element that each window has `chosen`."""
     index, scale = b.arange(shape[-1]), shape[-1]
-
-    def along(axis: int, vector: Value) -> Value:
-        return b.reshape(vector, [vector.shape[0], *[1] * (len(shape) - axis - 1)])
-
     for axis, window in reversed(list(enumerate(windows, 1))):
-        position = along(axis, window.starts(b, shape[axis])) + chosen % window.size * window.dilation
+        position = along(b, window.starts(b, shape[axis]), axis, len(shape)) + chosen % window.size * window.dilation
         index += clip(b, position, 0, shape[axis] - 1) * scale  # padding is chosen only where all elements tie
         chosen, scale = chosen // window.size, scale * shape[axis]
-    return index + along(0, b.arange(shape[0]) * scale) if with_batch else index
+    return index + iota(b, shape, 0) * scale if with_batch else index
 
 
 def _argmax(b: Builder, x: Value, windows: Sequence[Window], with_batch: bool = True) -> Value:
@@ -147,13 +144,9 @@ def _argmax(b: Builder, x: Value, windows: Sequence[Window], with_batch: bool = 
     return _flat_indices(b, x.shape, windows, chosen, with_batch)
 
 
-def _flat(b: Builder, x: Value) -> Value:
-    return b.reshape(x, [shapes.size(x)])
-
-
 def _route(b: Builder, gradient: Value, indices: Value, shape: Shape) -> Value:
     """Adds each element of `gradient` to the element of a tensor of zeros that its flat index names."""
-    return b.reshape(b.UnsortedSegmentSum(_flat(b, gradient), _flat(b, indices), shapes.product(shape)), shape)
+    return b.reshape(b.UnsortedSegmentSum(flatten(b, gradient), flatten(b, indices), shapes.product(shape)), shape)
 
 
 @expands("MaxPoolWithArgmax")
@@ -171,14 +164,14 @@ def _max_gradient(b: Builder, x: Value, y: Value, gradient: Value, *, op: Op) ->
 @expands("MaxPoolGradGrad", "MaxPool3DGradGrad")
 def _max_second_gradient(b: Builder, x: Value, y: Value, gradient: Value, *, op: Op) -> Value:
     indices = _argmax(b, to_nhwc(b, op, x), _windows(op))
-    return from_nhwc(b, op, b.GatherV2(_flat(b, to_nhwc(b, op, gradient)), indices, 0))
+    return from_nhwc(b, op, b.GatherV2(flatten(b, to_nhwc(b, op, gradient)), indices, 0))
 
 
 @expands("MaxPoolGradWithArgmax")
 def _gradient_by_argmax(b: Builder, x: Value, gradient: Value, argmax: Value, *, include_batch_in_index: bool) -> Value:
     indices = b.cast(argmax, I32)
     if not include_batch_in_index:
-        indices += b.reshape(b.arange(x.shape[0]) * shapes.product(x.shape[1:]), [x.shape[0], 1, 1, 1])
+        indices += iota(b, x.shape, 0) * shapes.product(x.shape[1:])
     return _route(b, gradient, indices, x.shape)
 
 

@@ -10,15 +10,16 @@ from typing import NamedTuple
 import numpy as np
 
 from atoll.ir import DType, Op, Value
-from atoll.ir.types import F32
+from atoll.ir.types import F32, I32
 
 from ..builder import Builder
+from ..math.indices import along, clip
 from ..table import expands, fallback, shape_rule
-from .resampling import clip, round_half_away
+from .resampling import round_half_away
 
 FAKE_QUANT = ("FakeQuantWithMinMaxArgs", "FakeQuantWithMinMaxVars", "FakeQuantWithMinMaxVarsPerChannel")
 
-shape_rule(*FAKE_QUANT, "QuantizeAndDequantizeV4")(lambda x, *_: x.shape)
+shape_rule(*FAKE_QUANT, "QuantizeAndDequantizeV4", "UniformQuantize", "UniformDequantize")(lambda x, *_: x.shape)
 
 
 class _Grid(NamedTuple):
@@ -59,10 +60,9 @@ def _fake_quant_gradient(b: Builder, gradient: Value, x: Value, *limits: Value, 
     return [b.where(below | above, 0, gradient), *to_limits]
 
 
-def _along_axis(b: Builder, op: Op, x: Value, *limits: Value) -> list[Value]:
+def _along_axis(b: Builder, axis: int, x: Value, *limits: Value) -> list[Value]:
     """Limits, shaped to broadcast against `x`. An axis of -1 means one range for all of it."""
-    axis = op["axis"]
-    return [b.reshape(limit, [] if axis == -1 else [x.shape[axis], *[1] * (x.rank - axis - 1)]) for limit in limits]
+    return [b.reshape(limit, []) if axis == -1 else along(b, limit, axis, x.rank) for limit in limits]
 
 
 def _scale_to(b: Builder, level: float | Value, limit: Value) -> Value:
@@ -74,7 +74,7 @@ def _round_trip(b: Builder, op: Op, x: Value, low: Value, high: Value, bits: int
     if not op["range_given"]:
         axes = [axis for axis in range(x.rank) if axis != op["axis"]]
         low, high = b.Min(x, axes), b.Max(x, axes)
-    low, high = _along_axis(b, op, x, low, high)
+    low, high = _along_axis(b, op["axis"], x, low, high)
     count = b.Round(2.0 ** b.value(bits, x.dtype))
     first, last = (int(op["narrow_range"]) - count / 2, count / 2 - 1) if op["signed_input"] else (0 * count, count - 1)
     from_low, from_high = _scale_to(b, first, low), _scale_to(b, last, high)
@@ -111,7 +111,7 @@ def _round_trip_v1(b: Builder, x: Value, *, op: Op, input_min: float, input_max:
 
 @expands("QuantizeAndDequantizeV4Grad")
 def _round_trip_gradient(b: Builder, gradient: Value, x: Value, *limits: Value, op: Op) -> list[Value]:
-    low, high = _along_axis(b, op, x, *limits)
+    low, high = _along_axis(b, op["axis"], x, *limits)
     return [b.where((x >= low) & (x <= high), gradient, 0), *map(b.ZerosLike, limits)]
 
 
@@ -122,7 +122,7 @@ def _levels(op: Op, dtype: DType) -> tuple[float, float]:
 
 @expands("QuantizeV2")
 def _quantize(b: Builder, x: Value, *limits: Value, op: Op, mode: str, T: DType) -> list[Value]:
-    (first, last), (low, high) = _levels(op, T), _along_axis(b, op, x, *limits)
+    (first, last), (low, high) = _levels(op, T), _along_axis(b, op["axis"], x, *limits)
     least_width = b.Maximum(b.Maximum(b.Abs(low), b.Abs(high)), 1) * op["ensure_minimum_range"]
     low = b.Minimum(low, 0)
     high = b.Relu(b.Maximum(high, low + least_width))
@@ -141,7 +141,7 @@ def _quantize(b: Builder, x: Value, *limits: Value, op: Op, mode: str, T: DType)
 
 @expands("Dequantize")
 def _dequantize(b: Builder, x: Value, *limits: Value, op: Op, mode: str, dtype: DType) -> Value:
-    (first, last), (low, high) = _levels(op, x.dtype), _along_axis(b, op, x, *limits)
+    (first, last), (low, high) = _levels(op, x.dtype), _along_axis(b, op["axis"], x, *limits)
     levels, step = b.cast(x, F32), (high - low) / (last - first)
     if mode == "SCALED":
         y = levels * (b.Maximum(low / first, high / last) if first else high / last)
@@ -150,3 +150,16 @@ def _dequantize(b: Builder, x: Value, *limits: Value, op: Op, mode: str, dtype: 
     else:
         y = (levels - first) * step + low
     return b.cast(y, dtype)
+
+
+@expands("UniformQuantize")
+def _quantize_uniformly(b: Builder, x: Value, scales: Value, zeros: Value, *, op: Op, Tout: DType) -> Value:
+    scale, zero = _along_axis(b, op["quantization_axis"], x, scales, zeros)
+    levels = b.cast(b.Floor(x * (1 / scale) + 0.5), I32) + zero
+    return b.cast(clip(b, levels, op["quantization_min_val"], op["quantization_max_val"]), Tout)
+
+
+@expands("UniformDequantize")
+def _dequantize_uniformly(b: Builder, x: Value, scales: Value, zeros: Value, *, quantization_axis: int) -> Value:
+    scale, zero = _along_axis(b, quantization_axis, x, scales, zeros)
+    return b.cast(b.cast(x, I32) - zero, F32) * scale

@@ -6,8 +6,8 @@ from atoll.ir import Op, Value
 from atoll.ir.types import I32
 
 from ..builder import Builder
+from ..math.indices import clip
 from ..table import expands
-from .resampling import clip
 
 
 def _lstm_step(b: Builder, op: Op, gates: Value, old: Value, peepholes: list[Value]) -> list[Value]:

@@ -8,6 +8,7 @@ from atoll.ir import Dim, Value
 
 from .. import shapes
 from ..builder import Builder
+from ..math.indices import clip
 
 
 class Taps(NamedTuple):
@@ -15,10 +16,6 @@ class Taps(NamedTuple):
 
     positions: Value
     weights: Value
-
-
-def clip(b: Builder, x: Value, low: Dim | float | Value, high: Dim | float | Value) -> Value:
-    return b.Minimum(b.Maximum(x, low), high)
 
 
 def round_half_away(b: Builder, x: Value) -> Value:

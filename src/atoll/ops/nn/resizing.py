@@ -16,8 +16,9 @@ from atoll.ir.types import F32, I32
 
 from .. import shapes
 from ..builder import Builder
+from ..math.indices import clip
 from ..table import expands, fallback, shape_rule
-from .resampling import Taps, clip, resample, resample_gradient, round_half_away
+from .resampling import Taps, resample, resample_gradient, round_half_away
 
 _CUBIC_STEPS = 1024  # TensorFlow reads bicubic weights from a table of this size
 _LEAST_TOTAL = 1000 * float(np.finfo(np.float32).tiny)  # weights that sum to less are not normalised

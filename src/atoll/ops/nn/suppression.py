@@ -14,8 +14,8 @@ from atoll.ir.types import F32, I32
 
 from .. import shapes
 from ..builder import Builder, Operand
+from ..math.indices import clip
 from ..table import expands, fallback, shape_rule
-from .resampling import clip
 
 _NEVER = -math.inf
 

@@ -9,8 +9,9 @@ from atoll.ir.types import F32, I32
 
 from .. import shapes
 from ..builder import Builder, Operand
+from ..math.indices import clip
 from ..table import expands
-from .resampling import clip, round_half_away
+from .resampling import round_half_away
 
 
 def _reader(b: Builder, images: Value, image: Value) -> Callable[[Value, Value], Value]:
