@@ -8,18 +8,20 @@ from .text.syntax import SUCCESSORS
 
 
 def verify(op: Op) -> None:
-    """Raises a `Refusal` at the first fault. Import `atoll.dialects.verifiers` for the checks of single ops."""
-    _verify_op(op, set(op.captures() if op.parent and not op.spec.isolated else ()))
+    """Checks a module or function, and raises a `Refusal` at the first fault.
+
+    Import `atoll.dialects.verifiers` for the checks of single ops.
+    """
+    _verify_op(op, set())
 
 
 def _verify_op(op: Op, visible: set[Value]) -> None:
-    for region in op.regions:
-        for block in (region, *region.followers):
-            _verify_ending(block, op)
     if op.spec.verify:
         op.spec.verify(op)
     for region in op.regions:
         _verify_region(region, set() if op.spec.isolated else visible)
+        for block in (region, *region.followers):
+            _verify_ending(block, op)
 
 
 def _verify_ending(block: Block, owner: Op) -> None:
@@ -54,12 +56,12 @@ def _dominators(region: Block) -> dict[Block, set[Block]]:
     """For each block, those that lie on every path to it."""
     blocks = (region, *region.followers)
     dominators = {region: {region}} | {block: set(blocks) for block in region.followers}
-    pending = [region]
+    pending = list(blocks)
     while pending:
         block = pending.pop()
         for successor in block.last.attrs.get(SUCCESSORS, ()) if block.last else ():
             common = dominators[successor] & (dominators[block] | {successor})
-            if common != dominators[successor] or len(common) == len(blocks) > len(dominators[block]):
+            if common != dominators[successor]:
                 dominators[successor] = common
                 pending.append(successor)
     return dominators

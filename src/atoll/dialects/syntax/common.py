@@ -9,9 +9,14 @@ from atoll.ir.text import Parser, Printer, syntax
 from atoll.ir.text.syntax import ResultNames
 
 
-def terminators(*names: str) -> None:
-    """Gives ops the form `name {attributes} %a, %b : A, B`."""
-    syntax(*names, parse=_parse_terminator, print=lambda p, op: p.attrs(op.attrs) + p.typed_values(op.operands))
+def terminators(*names: str, attrs_first: bool = False) -> None:
+    """Gives ops the form `name %a, %b : A, B {attributes}`."""
+
+    def print_terminator(p: Printer, op: Op) -> str:
+        operands, attrs = p.typed_values(op.operands), p.attrs(op.attrs)
+        return attrs + operands if attrs_first else operands + attrs
+
+    syntax(*names, parse=_parse_terminator, print=print_terminator)
 
 
 def _parse_terminator(p: Parser, op: Op) -> None:

@@ -36,7 +36,8 @@ def _parse_function(p: Parser, op: Op) -> None:
         p.location()
         return name, type, attrs
 
-    op.attrs = {"sym_visibility": word for word in _VISIBILITIES if p.accept_keyword(word)}
+    if visibility := next(filter(p.accept_keyword, _VISIBILITIES), None):
+        op.attrs["sym_visibility"] = visibility
     op.attrs["sym_name"] = p.symbol()
     args = p.enclosed("(", argument, ")")
     results: list[tuple[Type, dict[str, Any]]] = []
@@ -144,4 +145,4 @@ syntax(
 )
 syntax("func.call", parse=_parse_call, print=_print_call)
 syntax("arith.constant", parse=parse_constant, print=print_constant, result_names=_constant_name)
-terminators("func.return")
+terminators("func.return", attrs_first=True)

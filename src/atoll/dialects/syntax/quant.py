@@ -26,4 +26,4 @@ def _scale(match: re.Match[str]) -> str:
     return float_text(float(match[1])) + (f":{zero_point}" if zero_point else "")
 
 
-TYPES["!quant.uniform"] = _uniform
+TYPES["!quant"] = _uniform

@@ -19,9 +19,9 @@ _SEGMENTS = "operandSegmentSizes"
 
 def _parse_if(p: Parser, op: Op) -> None:
     p.connect(op, [p.use()], [_I1], p.result_types() if p.accept("->") else [])
-    region_ending_in("scf.yield", p, op)
+    region_ending_in(scf.YIELD, p, op)
     if p.accept_keyword("else"):
-        region_ending_in("scf.yield", p, op)
+        region_ending_in(scf.YIELD, p, op)
     else:
         op.regions = [op.body, Block()]
         op.body.owner = op
@@ -44,7 +44,7 @@ def _parse_while(p: Parser, op: Op) -> None:
     p.connect_by_signature(op, [init for _, init in pairs])
     p.region(op, [(name, init.type) for (name, _), init in zip(pairs, op.operands, strict=True)])
     p.keyword("do")
-    ensure_terminator(p.region(op), "scf.yield", op)
+    ensure_terminator(p.region(op), scf.YIELD, op)
     op.attrs = p.attrs("attributes")
 
 
@@ -131,13 +131,13 @@ def _print_cast(p: Printer, op: Op) -> str:
     return f"{p.typed_values(op.operands)} to {p.types(op.results)}{p.attrs(op.attrs)}"
 
 
-syntax("scf.if", parse=_parse_if, print=_print_if)
-syntax("scf.while", parse=_parse_while, print=_print_while)
-syntax("scf.condition", parse=_parse_condition, print=_print_condition)
+syntax(scf.IF, parse=_parse_if, print=_print_if)
+syntax(scf.WHILE, parse=_parse_while, print=_print_while)
+syntax(scf.CONDITION, parse=_parse_condition, print=_print_condition)
 syntax("cf.br", parse=_parse_branch, print=_print_branch)
 syntax("cf.cond_br", parse=_parse_conditional_branch, print=_print_conditional_branch)
 syntax("tensor.extract", parse=_parse_extract, print=_print_extract, result_names=named("extracted"))
 syntax("tensor.cast", parse=_parse_cast, print=_print_cast, result_names=named("cast"))
 syntax("builtin.unrealized_conversion_cast", parse=_parse_cast, print=_print_cast)
 syntax(*scf.ARITHMETIC, parse=parse_elementwise, print=print_elementwise)
-terminators("scf.yield")
+terminators(scf.YIELD, attrs_first=True)

@@ -49,4 +49,4 @@ def _print_replicate(p: Printer, op: Op) -> str:
 
 
 syntax("tf_device.replicate", parse=_parse_replicate, print=_print_replicate)
-terminators(tf_device.RETURN)
+terminators(tf_device.RETURN, attrs_first=True)

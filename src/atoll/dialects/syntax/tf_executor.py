@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from atoll.dialects.tf_executor import CONTROL, TOKEN
 from atoll.ir import Op, Type
 from atoll.ir.text import Parser, Printer, syntax
+from atoll.ir.text.syntax import TYPES
 from atoll.ir.types import BOOL, I32
 
 from .common import named, parse_wrapped, region_ending_in, terminators, wrapped_text
@@ -145,6 +146,12 @@ def _print_trigger(p: Printer, op: Op) -> str:
     return f" {p.values(op.operands)}{p.attrs(op.attrs)}"
 
 
+def _known_type(text: str) -> str:
+    if text not in (CONTROL.dtype.name, TOKEN.dtype.name):
+        raise ValueError(f"unknown type '{text}'")
+    return text
+
+
 _OUTPUT, _OUTPUTS = named("output", "control"), named("*outputs", "control")
 for _name, _parse, _print, _results in (
     ("graph", _parse_graph, _print_graph, None),
@@ -160,4 +167,5 @@ for _name, _parse, _print, _results in (
     ("ControlTrigger", _parse_trigger, _print_trigger, None),
 ):
     syntax(f"tf_executor.{_name}", parse=_parse, print=_print, result_names=_results)
+TYPES["!tf_executor"] = _known_type
 terminators("tf_executor.fetch", "tf_executor.yield")

@@ -121,7 +121,7 @@ class AttributeParser(Scanner):
             aliased: Type = self._alias(name, start)
             return aliased
         try:
-            return bare(TYPES.get(name, str)(name + self.angled()))
+            return bare(TYPES.get(name.partition(".")[0], str)(name + self.angled()))
         except ValueError as error:
             raise self.error(str(error), start) from None
 

@@ -33,7 +33,7 @@ class Syntax:
 
 OPS: dict[str, Syntax] = {}
 DIALECTS: dict[str, Syntax] = {}  # for a dialect's ops that have no entry of their own
-TYPES: dict[str, Callable[[str], str]] = {}  # by a name such as "!quant.uniform": gives its text one spelling
+TYPES: dict[str, Callable[[str], str]] = {}  # by dialect, as in "!quant": gives a type one spelling, or a ValueError
 GENERIC = Syntax()
 
 

@@ -28,7 +28,7 @@ def _find_live(ops: list[Op]) -> tuple[set[Op], set[Value]]:
     """Everything is dead until an effect needs it, so a value that feeds only its own next step stays dead."""
     live_ops: set[Op] = set()
     live_values: set[Value] = set()
-    pending: list[Op | Value] = [op for op in ops if op.spec.effect is Effect.WRITE and not _yields(op)]
+    pending: list[Op | Value] = [op for op in ops if _has_effect(op)]
     while pending:
         item = pending.pop()
         if isinstance(item, Op):
@@ -48,5 +48,8 @@ def _find_live(ops: list[Op]) -> tuple[set[Op], set[Value]]:
     return live_ops, live_values
 
 
-def _yields(op: Op) -> bool:
-    return op.spec.terminator and op.owner is not None and op.owner.name in _STRUCTURED
+def _has_effect(op: Op) -> bool:
+    """What a loop or branch yields counts only where it is used. An unknown op may say that it is stateless."""
+    if op.spec.terminator:
+        return op.owner is None or op.owner.name not in _STRUCTURED
+    return op.spec.effect is Effect.WRITE and (op.spec.registered or not op.attrs.get("is_stateless"))

@@ -3,49 +3,69 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Any
 
 from atoll.dialects import control, func
-from atoll.ir import Block, Builder, Op, Symbol, Type, Value, module_pass
-from atoll.ir.types import BOOL
+from atoll.ir import Block, Builder, Op, Symbol, Value, module_pass
+from atoll.ir.types import BOOL, Type
 
 IFS, CASES, WHILES = (("tf." + kind, "tf.Stateless" + kind) for kind in ("If", "Case", "While"))
+GENERATOR, GENERATOR_ROLES = "tf.GeneratorDataset", ("init", "next", "finalize")
 _PREDICATE = Type(BOOL, ())
+_SHARED = ("device", "is_stateless", "parallel_iterations", "shape_invariant")
+_SHARED_BY_GENERATORS = ("metadata", "operandSegmentSizes", "output_shapes", "output_types")
 
 
 @module_pass("tf-functional-control-flow-to-regions")
-def functional_to_regions(module: Op) -> None:
-    """Turns tf.If, tf.Case and tf.While into their region forms."""
+def functional_to_regions(module: Op, *, allow_passthrough_args: bool = False) -> None:
+    """Turns tf.If, tf.Case and tf.While into their region forms.
+
+    With `allow_passthrough_args`, the condition of a loop yields its arguments after its predicate.
+    """
     symbols = func.SymbolTable(module)
-    for op in module.walk(*IFS, *CASES, *WHILES):
-        b, types = Builder(op), [result.type for result in op.results]
-        attrs = {
-            key: value for key, value in op.attrs.items() if key.startswith("_") or key in ("device", "shape_invariant")
-        }
-        attrs["is_stateless"] = op.attrs.get("is_stateless", "Stateless" in op.name)
+    for op in module.walk(*IFS, *CASES, *WHILES, GENERATOR):
+        attrs = shared_attrs(op)
+        if op.name != GENERATOR:
+            attrs.setdefault("is_stateless", "Stateless" in op.name)
         if op.name in WHILES:
-            regions = [Block(operand.type for operand in op.operands) for _ in range(2)]
-            for region, role in zip(regions, ("cond", "body"), strict=True):
-                results = _call(b.move(region), symbols, op[role], region.args)
-                b.create(control.YIELD, [_as_predicate(b, results[0])] if role == "cond" else results)
+            name, operands, regions = control.WHILE, op.operands, _loop_regions(op, symbols, allow_passthrough_args)
             attrs["parallel_iterations"] = op["parallel_iterations"]
-            new = b.move(op).create(control.WHILE, op.operands, types, attrs, regions)
+        elif op.name in CASES:
+            name, operands = control.CASE, op.operands[:1]
+            regions = [_calling(op, symbols, branch, op.operands[1:]) for branch in op["branches"]]
+        elif op.name in IFS:
+            name, operands = control.IF, [_as_predicate(Builder(op), op.operands[0])]
+            regions = [_calling(op, symbols, op[f"{role}_branch"], op.operands[1:]) for role in ("then", "else")]
+            attrs |= {f"_{role}_func_name": op[f"{role}_branch"].name for role in ("then", "else")}
         else:
-            selector, *args = op.operands
-            branches = op["branches"] if op.name in CASES else [op["then_branch"], op["else_branch"]]
-            if op.name in IFS:
-                selector = _as_predicate(b, selector)
-                attrs |= {"_then_func_name": branches[0].name, "_else_func_name": branches[1].name}
-            regions = [Block() for _ in branches]
-            for region, branch in zip(regions, branches, strict=True):
-                b.create(control.YIELD, _call(b.move(region), symbols, branch, args))
-            new = b.move(op).create(control.IF if op.name in IFS else control.CASE, [selector], types, attrs, regions)
-        op.replace_with(new.results)
+            name, operands = f"{GENERATOR}Region", op.operands
+            regions = [_calling(op, symbols, op[f"{role}_func"]) for role in GENERATOR_ROLES]
+        op.replace_with(Builder(op).create(name, operands, [r.type for r in op.results], attrs, regions).results)
 
 
-def _call(b: Builder, symbols: func.SymbolTable, callee: Symbol, args: Sequence[Value]) -> list[Value]:
-    signature = func.function_type(symbols[callee.name])
-    operands = [func.retyped(b, arg, type) for arg, type in zip(args, signature.inputs, strict=True)]
-    return b.create("func.call", operands, signature.results, {"callee": Symbol(callee.name)}).results
+def shared_attrs(op: Op) -> dict[str, Any]:
+    """The attributes that mean the same in both forms."""
+    shared = _SHARED + _SHARED_BY_GENERATORS if op.name.startswith(GENERATOR) else _SHARED
+    return {key: value for key, value in op.attrs.items() if key.startswith("_") or key in shared}
+
+
+def _loop_regions(loop: Op, symbols: func.SymbolTable, passes_args_on: bool) -> list[Block]:
+    cond, body = (_calling(loop, symbols, loop[role]) for role in ("cond", "body"))
+    predicate = _as_predicate(Builder(cond.terminator), cond.yielded[0])
+    cond.terminator.set_operands([predicate, *cond.args] if passes_args_on else [predicate])
+    return [cond, body]
+
+
+def _calling(op: Op, symbols: func.SymbolTable, callee: Symbol, args: Sequence[Value] | None = None) -> Block:
+    """A region that yields what a function gives for `args`, or else for arguments of the region's own."""
+    if callee.name not in symbols:
+        raise op.error(f"names @{callee.name}, which is no function of this module")
+    type = func.function_type(symbols[callee.name])
+    region = Block(type.inputs if args is None else ())
+    b = Builder(region, op.loc)
+    operands = region.args if args is None else [func.retyped(b, *pair) for pair in zip(args, type.inputs, strict=True)]
+    b.create(control.YIELD, b.create("func.call", operands, type.results, {"callee": Symbol(callee.name)}).results)
+    return region
 
 
 def _as_predicate(b: Builder, value: Value) -> Value:
