@@ -12,11 +12,13 @@ if TYPE_CHECKING:
     from .ir import ModelError as ModelError
     from .ir import Refusal as Refusal
     from .ir import UsageError as UsageError
+    from .jax_function import to_jax as to_jax
 
 # Each name is imported on first use, so that `atoll --help` does not wait for NumPy.
 _HOMES = {
     "convert": "conversion",
     "Conversion": "conversion",
+    "to_jax": "jax_function",
     "AtollError": "ir",
     "ModelError": "ir",
     "Refusal": "ir",

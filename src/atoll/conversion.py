@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import BinaryIO, Unpack
 
 from atoll import outputs, pipeline, sources
-from atoll.dialects import tf_saved_model
-from atoll.ir import Op, UsageError, Value
+from atoll.dialects import stablehlo, tf_saved_model
+from atoll.ir import Array, Op, UsageError, Value
 from atoll.ir.diagnostics import printable
 from atoll.ir.passes import Observer, run_passes
 from atoll.sources import PathLike, Selection
@@ -52,16 +53,12 @@ class Signature:
         return "({}) -> ({})".format(*sides)
 
 
-def signatures_of(module: Op) -> dict[str, Signature]:
-    return {
-        key: Signature(
-            *(
-                {name: Tensor.of(v) for name, v in side(function).items()}
-                for side in (tf_saved_model.inputs, tf_saved_model.outputs)
-            )
-        )
-        for key, function in tf_saved_model.signatures(module).items()
-    }
+def signatures_of(module: Op, dialect: ModuleType = tf_saved_model) -> dict[str, Signature]:
+    def described(values: dict[str, Value]) -> dict[str, Tensor]:
+        return {name: Tensor.of(value) for name, value in values.items()}
+
+    functions = dialect.signatures(module).items()
+    return {key: Signature(described(dialect.inputs(f)), described(dialect.outputs(f))) for key, f in functions}
 
 
 @dataclass(frozen=True)
@@ -74,6 +71,7 @@ class Conversion:
     size: int  # in bytes
     signatures: dict[str, Signature]
     ops: dict[str, int]  # how many of each kind
+    state: dict[str, Array]  # for StableHLO, the first values of the variables that the caller has to keep
 
     def __str__(self) -> str:
         size = f"{self.size / 1e6:.1f} MB" if self.size >= 1e6 else f"{self.size / 1e3:.1f} kB"
@@ -88,6 +86,7 @@ def convert(
     to: str | None = None,
     runtime: str = "litert",
     max_list_size: int | None = None,
+    pad_outputs: bool = False,
     observe: Observer | None = None,
     **selection: Unpack[Selection],
 ) -> Conversion:
@@ -97,16 +96,19 @@ def convert(
     `observe` is called after each pass, with its name and the module.
     """
     path = None if output is None else Path(output)
-    target, options = _target(to, path), Options(runtime, max_list_size)
+    target, options = _target(to, path), Options(runtime, max_list_size, pad_outputs)
     if path:
         outputs.check_is_no_part_of(path, Path(model))
     with _no_collection(), outputs.replacing(path) if path else nullcontext(io.BytesIO()) as file:
         module = sources.read(model, **selection)
         run_passes(module, pipeline.passes(target, options), observe)
-        signatures, ops = signatures_of(module), _count_ops(module)
-        _write(module, target, file, path)
+        signatures, ops = (
+            signatures_of(module, stablehlo if target == "stablehlo" else tf_saved_model),
+            _count_ops(module),
+        )
+        state = _write(module, target, file, path)
         data = file.getvalue() if isinstance(file, io.BytesIO) else None
-        return Conversion(target, path, data, file.tell() if file.seekable() else 0, signatures, ops)
+        return Conversion(target, path, data, file.tell() if file.seekable() else 0, signatures, ops, state)
 
 
 def _target(to: str | None, path: Path | None) -> str:
@@ -117,7 +119,10 @@ def _target(to: str | None, path: Path | None) -> str:
     return target
 
 
-def _write(module: Op, target: str, file: BinaryIO, path: Path | None) -> None:
+def _write(module: Op, target: str, file: BinaryIO, path: Path | None) -> dict[str, Array]:
+    """Gives the state that the file cannot hold."""
+    if target == "stablehlo":
+        return _write_stablehlo(module, file, path)
     if target == "tflite":
         from atoll.formats import tflite
 
@@ -131,6 +136,18 @@ def _write(module: Op, target: str, file: BinaryIO, path: Path | None) -> None:
         from atoll.ir.text import to_text
 
         file.write(to_text(module).encode())
+    return {}
+
+
+def _write_stablehlo(module: Op, file: BinaryIO, path: Path | None) -> dict[str, Array]:
+    from atoll.formats import stablehlo as files
+
+    files.write(module, file, bytecode=path is not None and path.suffix == files.BYTECODE_SUFFIX)
+    if (state := files.first_state(module)) and path:
+        file.flush()  # a full disk must show before the state is replaced
+        with outputs.replacing(stablehlo.state_path(path)) as beside:
+            files.write_state(state, beside)
+    return state
 
 
 def _count_ops(module: Op) -> dict[str, int]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from atoll.dialects import control
 from atoll.dialects.control import Carried
-from atoll.ir import Dim, Op, Size, Undecided, Value, sizes
+from atoll.ir import Dim, Op, Undecided, Value, sizes
 from atoll.ir.types import I32
 from atoll.ops import shapes
 
@@ -166,14 +166,20 @@ class CountedLoop:
                 return None
         except (Undecided, ValueError):
             return None
+        rows = self.rows(position, buffer.shape[0])
+        return rows and Output(slot, write, *rows)
+
+    def rows(self, position: Dim, capacity: Dim) -> tuple[Dim, bool] | None:
+        """Where `position` walks over rows that all exist: the lowest of them, and whether it goes backwards."""
         i = shapes.scalar(self.index)
         for first, backwards in ((position - i, False), (position + i - self.count + 1, True)):
-            if is_fixed(self.op, first) and _fits(first, self.count, buffer.shape[0]):
-                return Output(slot, write, first, backwards)
+            if is_fixed(self.op, first) and _fits(first, self.count, capacity):
+                return first, backwards
         return None
 
 
 def _fits(first: Dim, count: Dim, capacity: Dim) -> bool:
-    if first == 0 and isinstance(capacity, Size) and count == sizes.maximum(capacity, 0):
-        return True  # a capacity from the data, which cannot be negative where the buffer exists
-    return sizes.is_nonnegative(first) and sizes.at_most(first + count, capacity)
+    if not sizes.is_nonnegative(first):
+        return False
+    # The second holds for `range(first, capacity)`, which may be empty.
+    return sizes.at_most(first + count, capacity) or count == sizes.maximum(capacity, first) - first

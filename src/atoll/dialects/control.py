@@ -13,7 +13,7 @@ from atoll.ir import Block, Effect, Op, Type, Value
 from atoll.ir.spec import define
 
 IF, CASE, WHILE, YIELD = "tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion", "tf.Yield"
-BRANCHES = (IF, CASE)
+BRANCHES = (IF, CASE, "tfl.if")
 LOOPS = (WHILE, "tfl.while")
 
 define(IF, Effect.NONE, properties=frozenset({"is_stateless", "_then_func_name", "_else_func_name"}))
@@ -53,6 +53,7 @@ def result_regions(op: Op) -> Sequence[Block]:
 
 def add_carried(loop: Op, init: Value, type: Type | None = None) -> Carried:
     """Makes a loop carry one more value, unchanged until `set_next` gives it another."""
+    _yield_test_alone(loop)
     type = (type or init.type).plain
     in_cond, in_body = (region.add_arg(type) for region in loop.regions)
     loop.set_operands([*loop.operands, init])
@@ -84,6 +85,7 @@ def drop_results(op: Op, indices: Collection[int]) -> None:
     for region in result_regions(op):
         region.terminator.drop_operands(indices)
     if op.name in LOOPS:
+        _yield_test_alone(op)
         op.drop_operands(indices)
         for region in op.regions:
             region.drop_args(indices)
@@ -97,3 +99,9 @@ def splice(region: Block, before: Op, args: Sequence[Value] = ()) -> list[Value]
     for op in region.ops[:-1]:
         op.move_before(before)
     return region.yielded
+
+
+def _yield_test_alone(loop: Op) -> None:
+    """In TensorFlow's own text a condition may yield its arguments too, after the test."""
+    cond = loop.regions[0]
+    cond.terminator.set_operands(cond.yielded[:1])

@@ -154,7 +154,7 @@ def _resolve(name: str) -> Spec | None:
     # The registry does not count a write through a reference as state.
     writes = entry.stateful or any(arg.is_ref for arg in entry.inputs)
     effect = Effect.READ if entry.name in _READERS else Effect.WRITE if writes else Effect.NONE
-    properties = frozenset(entry.attrs.keys() - entry.derived.keys())
+    properties = frozenset({*entry.attrs.keys() - entry.derived.keys(), "is_stateless", "operandSegmentSizes"})
     return Spec(name, effect, defaults=entry.defaults, derived=entry.derived, properties=properties)
 
 

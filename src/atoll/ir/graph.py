@@ -305,6 +305,7 @@ class Block:
         mapping.update(zip(self.args, copy.args, strict=True))
         for op in self.ops:
             copy.insert(op.clone(mapping))
+        copy.followers = [block.clone(mapping) for block in self.followers]
         return copy
 
 

@@ -17,7 +17,7 @@ class Undecided(Exception):
 
 
 class Atom:
-    """A factor: `dim` or `element` of (value, position), or `floordiv`, `min` or `max` of two sizes."""
+    """A factor: `dim` or `element` of (value, position), or `floordiv`, `mod`, `min` or `max` of two sizes."""
 
     __slots__ = ("args", "key", "kind", "natural", "nonnegative")
 
@@ -106,10 +106,10 @@ class Size:
         return _floordiv(other, self)
 
     def __mod__(self, other: Dim) -> Dim:
-        return self - self // other * other
+        return _mod(self, other) if isinstance(other, int | Size) else NotImplemented
 
     def __rmod__(self, other: int) -> Dim:
-        return other - other // self * self
+        return _mod(other, self)
 
     def __le__(self, other: Dim) -> bool:
         if at_most(self, other):
@@ -191,6 +191,11 @@ def _floordiv(a: Dim, b: Dim) -> Dim:
         else:
             return _from_terms(quotient)
     return _apply("floordiv", a, b, is_nonnegative(a) and is_nonnegative(b))
+
+
+def _mod(a: Dim, b: Dim) -> Dim:
+    rest = a - a // b * b
+    return rest if isinstance(rest, int) else _apply("mod", a, b, is_nonnegative(b))
 
 
 def _apply(kind: str, a: Dim, b: Dim, nonnegative: bool) -> Size:

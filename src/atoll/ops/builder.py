@@ -29,7 +29,7 @@ _OPERATORS = {
     "@": "BatchMatMulV2", "&": "LogicalAnd", "|": "LogicalOr", "~": "LogicalNot", "neg": "Neg",
     "<": "Less", "<=": "LessEqual", ">": "Greater", ">=": "GreaterEqual",
 }  # fmt: skip
-_SIZE_FUNCTIONS = {"floordiv": "FloorDiv", "min": "Minimum", "max": "Maximum"}
+_SIZE_FUNCTIONS = {"floordiv": "FloorDiv", "mod": "FloorMod", "min": "Minimum", "max": "Maximum"}
 _NATIVE_DTYPES = {bool: t.BOOL, int: t.I32, Size: t.I32, float: t.F32, complex: t.C64, bytes: t.STRING}
 
 

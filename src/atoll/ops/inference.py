@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import numpy as np
 
 from atoll.dialects import control
-from atoll.ir import Array, Block, Op, PartialShape, Size, Type, Undecided, Unsupported, Value
+from atoll.ir import Array, Block, DType, Op, PartialShape, Size, Type, Undecided, Unsupported, Value
 from atoll.ir.types import as_array, join_shapes, meet_shapes
 
 from .shapes import MAX_SYMBOLIC_ELEMENTS, Contradiction, elements
@@ -56,9 +56,17 @@ class Knowledge(NamedTuple):
 
     def teach(self, value: Value) -> None:
         refine(value, self.type.shape)
-        if self.type.dtype.subtypes and not value.dtype.subtypes:
-            value.type = Type(self.type.dtype, value.type.shape)
+        if self.type.dtype.subtypes and self.type.dtype is not value.dtype:
+            value.type = Type(_meet_held(self.type.dtype, value.dtype), value.type.shape)
         value.constant, value.fact = self.constant, self.fact
+
+
+def _meet_held(new: DType, old: DType) -> DType:
+    """A resource or variant type with all that either says of what it holds."""
+    if new.name != old.name or len(new.subtypes) != len(old.subtypes):
+        return old if old.subtypes or new.name != old.name else new
+    pairs = zip(new.subtypes, old.subtypes, strict=True)
+    return old.holding(*(Type(b.dtype, meet_shapes(a.shape, b.shape)) for a, b in pairs))
 
 
 def refine(value: Value, shape: PartialShape | None) -> None:

@@ -11,3 +11,4 @@ class Options:
 
     runtime: str = "litert"  # or "micro"
     max_list_size: int | None = None  # room for a value that grows, where a target needs fixed shapes
+    pad_outputs: bool = False  # there too, an output whose shape depends on data is padded, and its shape added

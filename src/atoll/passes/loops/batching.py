@@ -11,9 +11,10 @@ from collections.abc import Iterable
 
 from atoll.analysis.loops import CountedLoop, Output, has_fixed_shape, is_outside
 from atoll.dialects import control
-from atoll.ir import Effect, Op, Rules, Shape, Value, remove_dead_ops
+from atoll.ir import Effect, Op, Rules, Shape, Value, remove_dead_ops, sizes
 from atoll.ops import Builder
 
+from .hoisting import may_divide_by_zero
 from .outputs import collect, drop_outputs, finished
 from .vectorize import Steps, can_vectorize
 
@@ -45,6 +46,8 @@ class Split:
     def can_batch(self, op: Op) -> bool:
         varying = [value for value in op.operands if self.varies(value)]
         if not varying or not can_vectorize(op, self.varies):
+            return False
+        if may_divide_by_zero(op) and not sizes.at_most(1, self.loop.count):  # even where there is nothing to divide
             return False
         fixed = all(has_fixed_shape(self.loop.op, value) for value in (*op.operands, *op.results))
         return fixed and all(map(self._fits_in_memory, (*varying, *op.results)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from atoll.analysis.loops import CountedLoop, inductions, trips
+from atoll.analysis.loops import CountedLoop, inductions, number_in, trips
 from atoll.dialects import control
 from atoll.ir import Effect, Op, Rules, Value
 from atoll.ir.types import I32
@@ -49,3 +49,13 @@ def merge_counters(b: Builder, loop: Op) -> list[Value] | None:
             control.merge_carried(loop, slot, kept)
             return loop.results
     return None
+
+
+@RULES.on("tf.FloorMod")
+def index_in_range(b: Builder, op: Op) -> Value | None:
+    """`x[i]` wraps a negative index around, which one that counts over `x`, up or down, never is."""
+    loop = CountedLoop.of(op.owner) if op.owner is not None and op.owner.name == control.WHILE else None
+    index, size = map(number_in, op.operands)
+    if loop is None or index is None or size is None or op.parent is not loop.op.body:
+        return None
+    return op.operands[0] if loop.rows(index, size) and op.operands[0].shape == op.result.shape else None

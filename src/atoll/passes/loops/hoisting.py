@@ -32,14 +32,17 @@ def may_fail(op: Op) -> bool:
     """False only for an op that gives a result whatever its operands turn out to hold."""
     if all(result.constant is not None for result in op.results):
         return False
-    if op.name in _DIVIDING and op.result.dtype.is_integer:
-        divisor = op.operands[1].constant
-        if divisor is None or not (divisor > 0).all():
-            return True
     try:
-        return not _shapes_are_sure_to_fit(op)
+        return may_divide_by_zero(op) or not _shapes_are_sure_to_fit(op)
     except Undecided:
         return True
+
+
+def may_divide_by_zero(op: Op) -> bool:
+    if op.name not in _DIVIDING or not op.result.dtype.is_integer:
+        return False
+    divisor = op.operands[1].constant
+    return divisor is None or not (divisor > 0).all()
 
 
 def _shapes_are_sure_to_fit(op: Op) -> bool:

@@ -66,8 +66,7 @@ class _Schedule:
         if whole == unrolled:
             state, buffers = body.steps(b, b.const(0), unrolled, state)
         else:
-            capacity = sizes.ceil_div(count, blocks[0]) * blocks[0]
-            state, buffers = self.loop(b.const(0), b.value(whole), blocks, state, self.empty(capacity))
+            state, buffers = self.loop(b.const(0), b.value(whole), blocks, state, self.empty(self.room(blocks)))
         if (rest := count - whole) != 0:
             if isinstance(rest, int):
                 state, rows = body.steps(b, b.value(whole), rest, state)
@@ -77,6 +76,14 @@ class _Schedule:
                 b.concat([b.slice(buffer, 0, 0, whole), each], 0) for buffer, each in zip(buffers, rows, strict=True)
             ]
         return body.results(state, [b.slice(buffer, 0, 0, count) for buffer in buffers])
+
+    def room(self, blocks: list[int], most: int | None = None) -> Dim:
+        """The rows that a loop fills in `most` iterations. A short input needs fewer, but room for one at least."""
+        block, *inner = blocks
+        iterations = sizes.maximum(sizes.ceil_div(self.body.loop.count, block), 1)
+        return (sizes.minimum(iterations, most) if most else iterations) * (
+            self.room(inner, FAN_OUT) if inner else block
+        )
 
     def empty(self, capacity: Dim) -> list[Value]:
         rows = (output.row for output in self.body.outputs)
@@ -91,7 +98,9 @@ class _Schedule:
         def iteration(done: Value, *carried: Value) -> list[Value]:
             if inner:
                 steps = b.Minimum(count - done, block)
-                state, rows = self.loop(first + done, steps, inner, carried[:kept], self.empty(block))
+                state, rows = self.loop(
+                    first + done, steps, inner, carried[:kept], self.empty(self.room(inner, FAN_OUT))
+                )
             else:
                 state, rows = self.body.steps(b, first + done, block, carried[:kept])
             written = (write_rows(b, buffer, each, done) for buffer, each in zip(carried[kept:], rows, strict=True))
