@@ -87,13 +87,14 @@ def convert(
     runtime: str = "litert",
     max_list_size: int | None = None,
     pad_outputs: bool = False,
+    raw: bool = False,
     observe: Observer | None = None,
     **selection: Unpack[Selection],
 ) -> Conversion:
     """Converts a model, or raises an `AtollError` and leaves `output` as it was.
 
     `to` is one of `TARGETS`; by default the suffix of `output` tells. With no `output`, the result has the `data`.
-    `observe` is called after each pass, with its name and the module.
+    `raw` only translates, and runs no pass. `observe` is called after each pass, with its name and the module.
     """
     path = None if output is None else Path(output)
     target, options = _target(to, path), Options(runtime, max_list_size, pad_outputs)
@@ -101,7 +102,7 @@ def convert(
         outputs.check_is_no_part_of(path, Path(model))
     with _no_collection(), outputs.replacing(path) if path else nullcontext(io.BytesIO()) as file:
         module = sources.read(model, **selection)
-        run_passes(module, pipeline.passes(target, options), observe)
+        run_passes(module, [] if raw else pipeline.passes(target, options), observe)
         signatures, ops = (
             signatures_of(module, stablehlo if target == "stablehlo" else tf_saved_model),
             _count_ops(module),

@@ -34,4 +34,5 @@ def passes(target: str, options: Options) -> list[Pass]:
     if target == "mlir":
         return [*INLINED, *TO_CORE]
     lowering: list[Pass] = importlib.import_module(f"atoll.targets.{target}").passes(options)
-    return [*INLINED, *TO_CORE, *lowering]
+    # TensorFlow runs any op as it is, so a GraphDef needs only some of the way.
+    return lowering if target == "graphdef" else [*INLINED, *TO_CORE, *lowering]

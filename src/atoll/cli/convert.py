@@ -20,6 +20,7 @@ from .options import selection_options
 @click.option("--runtime", type=click.Choice(["litert", "micro"]), default="litert", help="What is to run a .tflite.")
 @click.option("--max-list-size", type=click.IntRange(1), help="For StableHLO: room for a value that grows in a loop.")
 @click.option("--pad-outputs", is_flag=True, help="For StableHLO: pad an output whose shape depends on data.")
+@click.option("--raw", is_flag=True, help="Only translate between a file format and MLIR: run no pass.")
 def convert(model: Path, output: Path | None, to: str | None, **options: Any) -> None:
     """Converts a SavedModel or GraphDef.
 

@@ -82,7 +82,7 @@ def _cut(failed: Mapping[Op, object]) -> list[str]:
         for result in op.results
         if result.dtype.kind != "string" and any(user not in failed for user in result.uses)
     ]
-    nameable = all(op.loc.name and not op.loc.function for op in failed)  # --inputs cannot reach into a function
+    nameable = all(op.loc.name and op.owner and op.owner.spec.isolated for op in failed)  # not in a loop or branch
     return [",".join(names)] if names and nameable and len(names) <= 2 * _NODES_SHOWN else []
 
 

@@ -111,6 +111,13 @@ def _constant(interpreter: Interpreter, op: Op, values: Values) -> list[Array]:
     return [op["value"]]
 
 
+@handles("tf.Assert")
+def _assert(interpreter: Interpreter, op: Op, values: Values) -> list[Any]:
+    if not values[op.operands[0]].all():
+        raise op.error("does not hold")
+    return []
+
+
 @handles(*func.CALLS)
 def _call(interpreter: Interpreter, op: Op, values: Values) -> list[Any]:
     return interpreter.call(func.callee_name(op), [values[operand] for operand in op.operands])

@@ -80,3 +80,18 @@ def _is_dense(op: Op) -> bool:
         return False
     weights = op.operands[1]
     return weights.constant is not None and weights.rank == 2 and weights.dtype.is_float and weights.sole_user is op
+
+
+@AFTER_BATCHING.on("tf.Split")
+def merge_gates(b: Builder, op: Op) -> list[Value] | None:
+    """f(x1), f(x2), f(x3) = split(f(x)), where the parts are so small that each op costs mostly its start."""
+    axis, x = op.operands
+    users = [part.sole_user for part in op.results]
+    gates = [user for user in users if user is not None and user.name == "tf.Sigmoid"]
+    if op.owner is None or op.owner.name != control.WHILE or len(gates) < max(2, len(users) - 1):
+        return None
+    along, width = shapes.axis_of(axis, x.rank), shapes.static(op.results[0].shape[shapes.axis_of(axis, x.rank)])
+    opened = b.Sigmoid(x)
+    for gate in gates:
+        gate.replace_with([b.slice(opened, along, gate.operands[0].index * width, width)])
+    return [b.slice(x, along, index * width, width) for index in range(len(users))]

@@ -12,7 +12,7 @@ from atoll.ops import Builder, shapes
 from .batching import PRODUCTS, is_plain, is_read
 
 BYTES_AN_OP = 128  # in a file
-MIN_BUDGET, MAX_BUDGET = 96, 512  # ops that unrolling may give a loop
+MIN_BUDGET, MAX_BUDGET = 96, 160  # ops that unrolling may give a loop
 FILE_GROWTH = 0.25  # as a part of the weights, between those two
 MAX_STEP_OPS = 64  # a longer step hides the price of an iteration
 MAX_OPEN_STEPS = 8  # where the count is open, and may be small
