@@ -8,6 +8,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
+import atoll.dialects.syntax  # noqa: F401
 from atoll.dialects import stablehlo
 from atoll.ir import Array, Op, UsageError
 from atoll.ir.attributes import is_splat
@@ -38,7 +39,7 @@ def write(module: Op, file: BinaryIO, *, bytecode: bool = False) -> None:
 def _text(module: Op) -> str:
     attrs, module.attrs = module.attrs, {}
     try:
-        return to_text(module, generic=True)
+        return to_text(module)
     finally:
         module.attrs = attrs
 

@@ -1,0 +1,160 @@
+"""How large each open dimension of a function can get, where its inputs have fixed shapes.
+
+The function is run on intervals: one for all elements of each integer or boolean value, and one for each open
+dimension. Most sizes are polynomials over a few of these, so only control flow needs a rule for shapes.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
+
+from atoll.dialects import control
+from atoll.ir import Block, Dim, Op, Size, Value
+from atoll.ir.sizes import Atom
+from atoll.ops.table import semantics
+
+from .intervals import ANYTHING, NATURAL, ONE, Interval, hull, of_result
+
+MAX_STEPS = 100_000  # ops to visit while following loops trip by trip
+
+
+class State(NamedTuple):
+    """What is known of one value."""
+
+    elements: Interval
+    dims: tuple[Interval, ...]
+
+
+States: TypeAlias = list[State]
+
+
+def rooms(function: Op, limit: int | None) -> dict[Size, float]:
+    """The largest value of each open dimension. `limit`, if given, stands in for each quantity that has no bound."""
+    found = _Run(0).rooms_of(function)
+    if math.inf in found.values():  # following the loops takes time, and is seldom needed
+        found = _Run(MAX_STEPS).rooms_of(function)
+    if math.inf in found.values() and limit is not None:
+        capped = _Run(0, limit).rooms_of(function)
+        found = {dim: capped[dim] if room == math.inf else room for dim, room in found.items()}
+    return found
+
+
+def own_axes(value: Value) -> list[int]:
+    """The open dimensions that are named after this value."""
+    named = ((axis, dim) for axis, dim in enumerate(value.shape) if isinstance(dim, Size))
+    return [axis for axis, dim in named if any(atom.args[0] is value for atom in dim.symbols())]
+
+
+def formula(value: Value, axis: int) -> Dim | None:
+    """What a dimension stands for that has a name of its own only for brevity."""
+    rule = semantics(value.op).shape if value.op else None
+    if value.op is None or rule is None:
+        return None
+    shape = rule(value.op, *value.op.operands)
+    dim: Dim | None = (shape[value.index] if isinstance(shape, list) else shape)[axis]
+    return dim
+
+
+class _Run:
+    def __init__(self, steps: int, limit: float = math.inf) -> None:
+        self.steps, self.limit = steps, limit
+        self.states: dict[Value, State] = {}
+        self.rooms: dict[Size, float] = {}
+
+    def rooms_of(self, function: Op) -> dict[Size, float]:
+        self.block(function.body, [_unknown(arg) for arg in function.body.args])
+        return self.rooms
+
+    def block(self, block: Block, args: States) -> States:
+        self.bind(block.args, args)
+        for op in block.ops[:-1]:
+            self.steps -= 1
+            operands = [self.states[operand] for operand in op.operands]
+            if op.name == control.WHILE:
+                self.bind(op.results, self.loop(op, operands))
+            elif op.regions:
+                self.bind(op.results, _join([self.block(region, []) for region in op.regions]))
+            else:
+                self.bind(op.results, [self.result(result, operands) for result in op.results])
+        return [self.states[value] for value in block.yielded]
+
+    def result(self, value: Value, operands: States) -> State:
+        assert value.op is not None
+        dims = list(_unknown(value).dims)
+        for axis in own_axes(value):
+            dims[axis] = NATURAL if (dim := formula(value, axis)) is None else self.interval(dim)
+        if value.dtype.kind not in ("bool", "int", "uint"):
+            return State(ANYTHING, tuple(dims))
+        count = math.prod(operands[0].dims, start=ONE) if operands else NATURAL
+        return State(of_result(value, [operand.elements for operand in operands], count), tuple(dims))
+
+    def bind(self, values: Sequence[Value], states: States) -> None:
+        """What the symbolic shapes and elements say is added to what the caller knows."""
+        for value, state in zip(values, states, strict=True):
+            self.states[value] = state
+            elements = state.elements
+            if isinstance(value.fact, np.ndarray) and value.fact.size:
+                elements &= hull(map(self.interval, value.fact.flat))
+            self.states[value] = State(elements, tuple(map(self.room, value.shape)))
+
+    def room(self, dim: Dim) -> Interval:
+        if isinstance(dim, int):
+            return Interval(dim, dim)
+        span = self.interval(dim)
+        if span.high == math.inf:
+            span = self.interval(dim, self.limit)
+        self.rooms[dim] = max(self.rooms.get(dim, 0), span.high)
+        return Interval(max(span.low, 0), max(span.high, 0))
+
+    def interval(self, dim: Dim, limit: float = math.inf) -> Interval:
+        return Interval(-self.highest(-dim, limit), self.highest(dim, limit))
+
+    def highest(self, dim: Dim, limit: float) -> float:
+        """A minimum or maximum is taken apart, so that its arguments can cancel against the other terms."""
+        if isinstance(dim, int):
+            return dim
+        for atoms, scale in dim.terms.items():
+            if len(atoms) == 1 and (atom := atoms[0]).kind in ("min", "max"):
+                rest = dim - Size({atoms: scale})
+                choose = max if (atom.kind == "max") == (scale > 0) else min
+                return choose(self.highest(rest + scale * arg, limit) for arg in atom.args)
+        factors = (([self.atom(atom, limit) for atom in atoms], scale) for atoms, scale in dim.terms.items())
+        return sum(math.prod(spans, start=Interval(scale, scale)).high for spans, scale in factors)
+
+    def atom(self, atom: Atom, limit: float) -> Interval:
+        if atom.kind in ("min", "max"):
+            return self.interval(Size({(atom,): 1}), limit)
+        if atom.kind == "floordiv":
+            return self.interval(atom.args[0], limit) // self.interval(atom.args[1], limit)
+        state = self.states[atom.args[0]]
+        return (state.dims[atom.args[1]] if atom.kind == "dim" else state.elements).capped(limit)
+
+    def loop(self, op: Op, state: States) -> States:
+        """Follows it trip by trip while there is time, and then lets whatever still moves go on for ever."""
+        cond, body = op.regions
+        seen, following = state, self.block(body, state)  # even a body that never runs needs its buffers
+        while self.block(cond, state)[0].elements.high:
+            following = self.block(body, state)
+            if (joined := _join([seen, following])) == seen and (following == state or state == seen):
+                break
+            seen = joined if self.steps > 0 else _combine(Interval.widened, seen, joined)
+            state = following if self.steps > 0 else seen
+        return seen
+
+
+def _unknown(value: Value) -> State:
+    return State(ANYTHING, tuple(Interval(dim, dim) if isinstance(dim, int) else NATURAL for dim in value.shape))
+
+
+def _join(alternatives: Iterable[States]) -> States:
+    return functools.reduce(functools.partial(_combine, Interval.__or__), alternatives)
+
+
+def _combine(how: Callable[[Interval, Interval], Interval], first: States, second: States) -> States:
+    pairs = zip(first, second, strict=True)
+    return [State(how(a.elements, b.elements), tuple(map(how, a.dims, b.dims))) for a, b in pairs]

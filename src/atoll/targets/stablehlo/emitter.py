@@ -1,0 +1,253 @@
+"""The builder of `stablehlo` ops, and the table of lowerings.
+
+StableHLO spells most ops twice: for fixed shapes and for open ones. The choice is made here, so no rule sees it.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from atoll import ir
+from atoll.dialects import stablehlo
+from atoll.dialects.stablehlo import enum, integers
+from atoll.ir import Block, Dim, DType, Op, Shape, Size, Type, Value
+from atoll.ir import types as t
+from atoll.ir.sizes import Atom
+from atoll.ops import shapes
+from atoll.ops.table import Function, Meaning
+
+Operand: TypeAlias = Value | bool | int | float
+
+_ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "&": "and", "|": "or", "~": "not", "neg": "negate"}  # fmt: skip
+_COMPARISONS = {"<": "LT", "<=": "LE", ">": "GT", ">=": "GE"}
+
+
+class Lowering(NamedTuple):
+    rule: Meaning
+    suits: Callable[[Op], bool] | None
+
+
+LOWERINGS: dict[str, Lowering] = {}
+
+
+def lowers(*names: str, when: Callable[[Op], bool] | None = None) -> Callable[[Function], Function]:
+    """`rule(h, *values)` says a `tf` op in StableHLO. An op for which `when` does not hold is decomposed instead."""
+
+    def register(rule: Function) -> Function:
+        LOWERINGS.update((f"tf.{name}", Lowering(Meaning(rule), when)) for name in names)
+        return rule
+
+    return register
+
+
+def is_fixed(dims: Iterable[Dim | None]) -> bool:
+    return all(type(dim) is int for dim in dims)
+
+
+class Emitter(ir.Builder):
+    """Its values have the symbolic shapes of the `tf` values that they stand for."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lowered: dict[Value, Value] = {}
+
+    def op(
+        self,
+        name: str,
+        operands: Sequence[Value],
+        shape: Sequence[Dim | None],
+        dtype: DType | None = None,
+        regions: Sequence[Block] = (),
+        **attrs: Any,
+    ) -> Value:
+        """An op of one result, which by default has the element type of the first operand."""
+        type = Type(dtype or operands[0].dtype, tuple(shape))
+        return self.create(f"stablehlo.{name}", operands, [type], attrs, regions).results[0]
+
+    def region(self, types: Iterable[Type], build: Callable[..., Sequence[Value]]) -> Block:
+        block = Block(types)
+        with self.at(block):
+            self.create(stablehlo.RETURN, build(*block.args))
+        return block
+
+    def combiner(self, name: str, dtype: DType) -> Block:
+        """The region of a reduction or scatter by this elementwise op."""
+        return self.region([Type(dtype, ())] * 2, lambda x, y: [self.op(name, [x, y], ())])
+
+    def const(self, data: object, dtype: DType) -> Value:
+        array = t.as_array(data, dtype)
+        value = self.op("constant", (), array.shape, dtype, value=array)
+        value.constant = array
+        return value
+
+    def conform(self, x: Value, type: Type) -> Value:
+        """`x` under a type that may know more or less of its shape."""
+        return x if x.type.plain == type.plain else self.op("convert", [x], type.shape or ())
+
+    # Elementwise ops, which broadcast as NumPy's do
+
+    def apply(self, name: str, *operands: Operand, dtype: DType | None = None, **attrs: Any) -> Value:
+        values = self.aligned(*operands)
+        return self.op(name, values, values[0].shape, dtype, **attrs)
+
+    def aligned(self, *operands: Operand) -> list[Value]:
+        """The operands in one shape. A number takes the element type of the last value."""
+        dtype = [x for x in operands if isinstance(x, Value)][-1].dtype
+        values = [x if isinstance(x, Value) else self.const(x, dtype) for x in operands]
+        shape: Any = shapes.broadcast(*(x.shape for x in values))
+        return [self.broadcast(x, shape) for x in values]
+
+    def operator(self, symbol: str, *operands: Any) -> Value:
+        if symbol in _COMPARISONS:
+            return self.compare(_COMPARISONS[symbol], *operands)
+        if symbol in _ARITHMETIC:
+            return self.apply(_ARITHMETIC[symbol], *operands)
+        return self.floor_divide(*self.aligned(*operands))
+
+    def compare(self, direction: str, *operands: Operand, **attrs: Any) -> Value:
+        how = enum("comparison_direction", direction)
+        return self.apply("compare", *operands, dtype=t.BOOL, comparison_direction=how, **attrs)
+
+    def where(self, condition: Value, x: Operand, y: Operand) -> Value:
+        choices = self.aligned(x, y)
+        return self.apply("select", condition, *choices, dtype=choices[0].dtype)
+
+    def cast(self, x: Value, dtype: DType) -> Value:
+        return x if x.dtype is dtype else self.apply("convert", x, dtype=dtype)
+
+    def floor_divide(self, x: Value, y: Value) -> Value:
+        """Of integers. StableHLO's division rounds towards zero."""
+        quotient = x / y
+        return self.where(self.signs_differ(self.apply("remainder", x, y), y), quotient - 1, quotient)
+
+    def signs_differ(self, remainder: Value, divisor: Value) -> Value:
+        return self.compare("NE", remainder, 0) & self.compare("NE", remainder < 0, divisor < 0)
+
+    # Sizes
+
+    def size(self, dim: Dim) -> Value:
+        """A dimension as a scalar."""
+        if not isinstance(dim, Size):
+            return self.const(dim, t.I32)
+        terms = []
+        for atoms, scale in dim.terms.items():
+            factors = [*map(self._atom, atoms), *[self.size(scale)] * (scale != 1 or not atoms)]
+            terms.append(functools.reduce(Value.__mul__, factors))
+        return functools.reduce(Value.__add__, terms)
+
+    def sizes(self, dims: Sequence[Dim]) -> Value:
+        """Dimensions as a vector."""
+        if is_fixed(dims):
+            return self.const(dims, t.I32)
+        return self.concat([self.reshape(self.size(dim), (1,)) for dim in dims], 0)
+
+    def _atom(self, atom: Atom) -> Value:
+        if atom.kind not in ("dim", "element"):
+            x, y = map(self.size, atom.args)
+            return x // y if atom.kind == "floordiv" else self.apply(f"{atom.kind}imum", x, y)
+        origin, position = self.lowered.get(atom.args[0], atom.args[0]), atom.args[1]
+        if atom.kind == "dim":
+            return self.op("get_dimension_size", [origin], (), t.I32, dimension=position)
+        entry = self.slice(self.reshape(origin, (shapes.size(origin),)), [position], (1,))
+        return self.cast(self.reshape(entry, ()), t.I32)
+
+    # Ops whose result has a shape that may be open
+
+    def broadcast(self, x: Value, shape: Shape, axes: Sequence[int] | None = None) -> Value:
+        """`axes` tells where each axis of `x` goes; by default they are the last. An open one is never stretched."""
+        if x.shape == shape and axes is None:
+            return x
+        where = integers(range(len(shape) - x.rank, len(shape)) if axes is None else axes)
+        if not is_fixed(shape) or not x.type.is_static:
+            kept = integers(axis for axis, dim in enumerate(x.shape) if dim != 1)
+            attrs: dict[str, Any] = {"broadcast_dimensions": where, "known_nonexpanding_dimensions": kept}
+            return self.op("dynamic_broadcast_in_dim", [x, self.sizes(shape)], shape, **attrs)
+        if x.constant is not None and x.constant.size == 1:
+            return self.const(np.broadcast_to(x.constant.reshape(()), shape), x.dtype)  # type: ignore[arg-type]
+        return self.op("broadcast_in_dim", [x], shape, broadcast_dimensions=where)
+
+    def full(self, shape: Shape, fill: object, dtype: DType) -> Value:
+        return self.broadcast(self.const(fill, dtype), shape)
+
+    def iota(self, shape: Shape, axis: int, dtype: DType = t.I32) -> Value:
+        if is_fixed(shape):
+            return self.op("iota", (), shape, dtype, iota_dimension=axis)
+        return self.op("dynamic_iota", [self.sizes(shape)], shape, dtype, iota_dimension=axis)
+
+    def reshape(self, x: Value, shape: Shape) -> Value:
+        """Where a shape is open, only axes of size 1 may come or go."""
+        if x.shape == shape:
+            return x
+        if is_fixed(shape):
+            return self.op("reshape", [x], shape)
+        if units := [axis for axis, dim in enumerate(x.shape) if dim == 1]:
+            x = self.gather(x, self.full((len(units),), 0, t.I32), units, 0)
+        return self.broadcast(x, shape, [axis for axis, dim in enumerate(shape) if dim != 1])
+
+    def slice(self, x: Value, starts: Sequence[Dim], shape: Shape) -> Value:
+        if x.shape == shape:
+            return x
+        limits, steps = [start + length for start, length in zip(starts, shape, strict=True)], [1] * x.rank
+        if is_fixed([*starts, *shape]):
+            bounds = {"start_indices": starts, "limit_indices": limits, "strides": steps}
+            return self.op("slice", [x], shape, None, (), **{key: integers(value) for key, value in bounds.items()})
+        if is_fixed(shape):
+            return self.op("dynamic_slice", [x, *map(self.size, starts)], shape, slice_sizes=integers(shape))
+        return self.op("real_dynamic_slice", [x, *map(self.sizes, (starts, limits, steps))], shape)
+
+    def transpose(self, x: Value, order: Sequence[int]) -> Value:
+        return self.op("transpose", [x], [x.shape[axis] for axis in order], permutation=integers(order))
+
+    def reverse(self, x: Value, axes: Sequence[int]) -> Value:
+        return self.op("reverse", [x], x.shape, dimensions=integers(axes)) if axes else x
+
+    def concat(self, parts: Sequence[Value], axis: int) -> Value:
+        shape = shapes.with_dim(parts[0].shape, axis, sum(part.shape[axis] for part in parts))
+        return self.op("concatenate", parts, shape, dimension=axis) if len(parts) > 1 else parts[0]
+
+    def pad(self, x: Value, amounts: Sequence[Sequence[int]], fill: Value) -> Value:
+        """A negative amount crops."""
+        low, high = zip(*amounts, strict=True)
+        return self.op(
+            "pad", [x, fill], [before + dim + after for before, dim, after in zip(low, x.shape, high, strict=True)],
+            edge_padding_low=integers(low), edge_padding_high=integers(high), interior_padding=integers([0] * x.rank),
+        )  # fmt: skip
+
+    def reduce(self, name: str, x: Value, axes: Sequence[int], start: object) -> Value:
+        shape = [dim for axis, dim in enumerate(x.shape) if axis not in axes]
+        operands, regions = [x, self.const(start, x.dtype)], [self.combiner(name, x.dtype)]
+        return self.op("reduce", operands, shape, regions=regions, dimensions=integers(axes))
+
+    def gather(self, x: Value, indices: Value, axes: Sequence[int], at: int, batch: int = 0) -> Value:
+        """Takes from `axes` of `x` by the vectors along the last axis of `indices`.
+
+        The first `batch` axes are common to both. The other axes of `indices` come to lie `at` that axis of the result.
+        """
+        kept = [axis for axis in range(x.rank) if axis not in axes]
+        spread = indices.shape[batch:-1]
+        sources: list[int | None] = [*kept[:at], *[None] * len(spread), *kept[at:]]  # for each axis of the result
+        shape = (*(x.shape[axis] for axis in kept[:at]), *spread, *(x.shape[axis] for axis in kept[at:]))
+        if 0 in x.shape:
+            return self.full(shape, 0, x.dtype)
+        # A slice has a fixed size, so an open axis is made a batch axis, along which the indices repeat.
+        sliced = [axis for axis in kept if axis >= batch and isinstance(x.shape[axis], int)]
+        looped = [place for place, axis in enumerate(sources) if axis not in sliced]
+        given = [looped.index(place) for place in (*range(batch), *range(at, at + len(spread)))]
+        if len(given) < len(looped):
+            indices = self.broadcast(indices, (*(shape[place] for place in looped), len(axes)), [*given, len(looped)])
+        common = [axis for axis in kept if axis not in sliced]
+        numbers = stablehlo.dimension_numbers(
+            "gather",
+            offset_dims=[sources.index(axis) for axis in sliced],
+            collapsed_slice_dims=axes,
+            operand_batching_dims=common,
+            start_indices_batching_dims=[looped.index(sources.index(axis)) for axis in common],
+            start_index_map=axes,
+            index_vector_dim=len(looped),
+        )
+        lengths = integers(dim if axis in sliced else 1 for axis, dim in enumerate(x.shape))
+        return self.op("gather", [x, indices], shape, dimension_numbers=numbers, slice_sizes=lengths)

@@ -1,0 +1,78 @@
+"""What a caller sees of a converted model: its functions, and the names on their arguments and results."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from atoll.dialects import func, stablehlo, tf_saved_model
+from atoll.dialects.stablehlo import SHAPE_SUFFIX
+from atoll.dialects.tf_saved_model import BOUND_INPUT, INDEX_PATH
+from atoll.ir import Diagnostic, Op, Refusal, Size, Unsupported
+from atoll.ir.diagnostics import NOWHERE
+from atoll.ops import Builder
+from atoll.passes.refusal import refuse
+from atoll.passes.resources.promotion import ALIASING_OUTPUT
+
+
+def check_inputs(function: Op) -> None:
+    for name, value in tf_saved_model.inputs(function).items():
+        if value.type.shape is None:
+            problem = f"has no rank, which StableHLO needs. Give it one with --input-shape {name}=1,-1,3."
+        elif value.dtype.kind == "string":
+            problem = "holds strings, which StableHLO has not. Feed a later tensor of numbers with --inputs."
+        else:
+            continue
+        raise Refusal(Diagnostic(NOWHERE, f"The input '{name}' {problem}"))
+
+
+def open_outputs(function: Op) -> dict[str, Op]:
+    """The ops that give outputs of an open shape, by the outputs' names."""
+    outputs = tf_saved_model.outputs(function).items()
+    return {name: value.op for name, value in outputs if value.op and not value.type.is_static}
+
+
+def add_shape_outputs(function: Op) -> None:
+    """Gives each output of an open shape a companion, which tells how much of its buffer counts."""
+    with Builder(function.body.terminator) as b:
+        outputs = tf_saved_model.outputs(function)
+        for name in open_outputs(function):
+            func.add_return(function, b.Shape(outputs[name]), {INDEX_PATH: [name + SHAPE_SUFFIX]})
+
+
+def refuse_open_outputs(function: Op) -> None:
+    fix = (
+        f"With --pad-outputs it is padded to its bound, and one more output, NAME{SHAPE_SUFFIX}, tells its true shape."
+    )
+    cause = "the shape of the output '{}' depends on data, and XLA returns only fixed shapes"
+    refuse({op: Unsupported(cause.format(name), fix) for name, op in open_outputs(function).items()})
+
+
+def name_interface(module: Op) -> None:
+    """Leaves a function for each signature and nothing else. A lone one is `@main`."""
+    signatures = tf_saved_model.signatures(module)
+    variables = {op["sym_name"]: op["value"] for op in tf_saved_model.global_tensors(module)}
+    for op in module.body.ops:
+        op.detach()
+    first_state, placed = {}, set()
+    for key, function in signatures.items():
+        args, results = _argument_names(function), _result_names(function)
+        first_state |= {own[stablehlo.STATE]: variables[own[stablehlo.STATE]] for own in args if stablehlo.STATE in own}
+        body = function.body.clone({}) if function in placed else function.body  # one function may have several keys
+        attrs = {stablehlo.SIGNATURE: key, "arg_attrs": args, "res_attrs": results}
+        module.body.insert(func.new_function(key if len(signatures) > 1 else "main", body, True, attrs))
+        placed.add(function)
+    module.attrs = {stablehlo.FIRST_STATE: first_state} if first_state else {}
+
+
+def _argument_names(function: Op) -> list[dict[str, Any]]:
+    names = {arg: {stablehlo.NAME: name} for name, arg in tf_saved_model.inputs(function).items()}
+    names |= {arg: {stablehlo.STATE: key} for arg, key in tf_saved_model.bound_inputs(function).items()}
+    return [names[arg] for arg in function.body.args]
+
+
+def _result_names(function: Op) -> list[dict[str, Any]]:
+    written = {
+        own[ALIASING_OUTPUT]: own[BOUND_INPUT].name for own in func.arg_attrs(function) if ALIASING_OUTPUT in own
+    }
+    names = enumerate(tf_saved_model.outputs(function))
+    return [{stablehlo.STATE: written[i]} if i in written else {stablehlo.NAME: name} for i, name in names]

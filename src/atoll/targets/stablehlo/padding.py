@@ -1,0 +1,252 @@
+"""Gives each value of an open shape a buffer of a fixed one, which is all that XLA compiles.
+
+The value lies in the first corner of its buffer, and the rest holds anything. An op that combines elements along an
+open axis gets that rest masked first. The true sizes are computed beside the buffers.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import Any
+
+from atoll.dialects import control
+from atoll.ir import Block, Dim, Op, Size, Undecided, Unsupported, Value, remove_dead_ops
+from atoll.ir import types as t
+from atoll.ir.rewrite import Failures
+from atoll.ir.sizes import Atom
+from atoll.ops import Builder, shapes
+from atoll.ops.reductions import REDUCTIONS
+from atoll.ops.shapes import axis_of, with_dim
+from atoll.passes.refusal import refuse
+
+from . import bounds, interface
+from .open_shapes import SEGMENTS, along, is_open
+from .reductions import neutral
+
+_UNBOUNDED = Unsupported(
+    "the size of its result depends on data and has no bound that atoll can find, and XLA needs one",
+    "Give the most entries that it will have with --max-list-size N.",
+)
+
+
+def pad(function: Op, limit: int | None, pad_outputs: bool) -> None:
+    """The function's arguments have fixed shapes, and so will its results."""
+    rooms = bounds.rooms(function, limit)
+    refuse(_unbounded(function, rooms))
+    (interface.add_shape_outputs if pad_outputs else interface.refuse_open_outputs)(function)
+    old, new = function.body, Block(arg.type for arg in function.body.args)
+    with _Padder({dim: int(room) for dim, room in rooms.items()}) as b:
+        b.move(new).inline(old, new.args)
+        b.create("func.return", [b.masked(output, range(output.rank), 0) for output in old.yielded])
+    function.regions, new.owner = [new], function
+    remove_dead_ops(function)
+
+
+def _unbounded(function: Op, rooms: dict[Size, float]) -> Failures:
+    def values(op: Op) -> Iterator[Value]:
+        yield from op.results
+        yield from (arg for region in op.regions for arg in region.args)
+
+    ops = (op for op in function.walk() if any(rooms.get(dim) == math.inf for x in values(op) for dim in x.shape))
+    return dict.fromkeys(ops, _UNBOUNDED)
+
+
+class _Padder(Builder):
+    """Builds a new body beside the old one, whose symbolic sizes it computes from the new values."""
+
+    def __init__(self, rooms: dict[Size, int]) -> None:
+        super().__init__()
+        self.rooms = rooms
+        self.buffers: dict[Value, Value] = {}
+        self.sizes: dict[tuple[Value, int], Value] = {}  # of the dimensions that are named after a value
+
+    def room(self, shape: Sequence[Dim]) -> list[int]:
+        return [dim if isinstance(dim, int) else self.rooms[dim] for dim in shape]
+
+    def fit(self, buffer: Value, shape: Sequence[int]) -> Value:
+        """The same value in a buffer of another shape."""
+        given = list(map(shapes.static, buffer.shape))
+        if (kept := list(map(min, given, shape))) != given:
+            buffer = self.Slice(buffer, [0] * buffer.rank, kept)
+        return self.pad(buffer, [(0, wanted - dim) for wanted, dim in zip(shape, kept, strict=True)])
+
+    def masked(self, x: Value, axes: Sequence[int], fill: Any) -> Value:
+        """The buffer of `x`, with `fill` beyond its ends along these axes."""
+        buffer = self.buffers[x]
+        for axis in axes:
+            if isinstance(dim := x.shape[axis], Size):
+                inside = self.arange(buffer.shape[axis]) < dim
+                buffer = self.where(along(self, inside, axis, x.rank), buffer, fill)
+        return buffer
+
+    def _compute_atom(self, atom: Atom) -> Value:
+        if atom.kind == "dim":
+            return self.sizes[atom.args]
+        if atom.kind == "element" and atom.args[0] in self.buffers:
+            return self.value(shapes.contents(self.buffers[atom.args[0]])[atom.args[1]], t.I32)
+        return super()._compute_atom(atom)
+
+    def inline(self, block: Block, buffers: Sequence[Value] = ()) -> None:
+        self.buffers.update(zip(block.args, buffers, strict=False))
+        for op in block.ops[:-1]:
+            self.loc = op.loc
+            if op.name == control.WHILE:
+                self.pad_loop(op)
+            elif op.regions:
+                self.pad_branches(op)
+            elif is_open(op):
+                self.pad_op(op)
+            else:
+                self.copy(op, self.buffers)
+
+    def pad_op(self, op: Op) -> None:
+        operands = [self.buffers[operand] for operand in op.operands]
+        try:
+            results = _RULES.get(op.name, _unchanged)(self, op, *operands)
+            for result, buffer in zip(op.results, [results] if isinstance(results, Value) else results, strict=True):
+                self.buffers[result] = self.fit(buffer, self.room(result.shape))
+                for axis in bounds.own_axes(result):
+                    if (dim := bounds.formula(result, axis)) is None:
+                        raise Undecided("the size of its result depends on data")
+                    self.sizes[result, axis] = self.value(dim)
+        except (Undecided, Unsupported) as reason:
+            refuse({op: reason})
+
+    # Control flow passes on the buffers of its values, and then the sizes of the dimensions that it names.
+
+    def packed(self, values: Sequence[Value], like: Sequence[Value]) -> list[Value]:
+        pairs = list(zip(values, like, strict=True))
+        buffers = [self.fit(self.buffers[value], self.room(model.shape)) for value, model in pairs]
+        return buffers + [self.value(value.shape[axis]) for value, model in pairs for axis in bounds.own_axes(model)]
+
+    def unpack(self, values: Sequence[Value], like: Sequence[Value], packed: Sequence[Value]) -> None:
+        pairs = list(zip(values, like, strict=True))
+        named = [(value, axis) for value, model in pairs for axis in bounds.own_axes(model)]
+        self.sizes.update(zip(named, packed[len(values) :], strict=True))
+        self.buffers.update(
+            (x, self.fit(buffer, self.room(x.shape))) for x, buffer in zip(values, packed, strict=False)
+        )
+
+    def pad_branches(self, op: Op) -> None:
+        def run(region: Block) -> list[Value]:
+            self.inline(region)
+            return self.packed(region.yielded, op.results)
+
+        regions = [self.region((), partial(run, region)) for region in op.regions]
+        types = [value.type for value in regions[0].yielded]
+        new = self.create(op.name, [self.buffers[op.operands[0]]], types, op.attrs, regions)
+        self.unpack(op.results, op.results, new.results)
+
+    def pad_loop(self, op: Op) -> None:
+        """The condition sees every value that the loop carries, so its buffers are the largest."""
+        cond, body = op.regions
+
+        def run(region: Block, like: Sequence[Value], *packed: Value) -> list[Value]:
+            self.unpack(region.args, cond.args, packed)
+            self.inline(region)
+            return self.packed(region.yielded, like)
+
+        inits = self.packed(op.operands, cond.args)
+        results = self.loop(inits, lambda *packed: run(cond, cond.yielded, *packed)[0], partial(run, body, cond.args))
+        self.unpack(op.results, cond.args, results)
+
+
+# `rule(b, op, *buffers)` gives buffers of any shape that hold the results.
+Rule = Callable[..., Value | Sequence[Value]]
+_RULES: dict[str, Rule] = {}
+
+
+def _pads(*names: str) -> Callable[[Rule], None]:
+    return lambda rule: _RULES.update(dict.fromkeys(names, rule))
+
+
+def _unchanged(b: _Padder, op: Op, *buffers: Value) -> list[Value]:
+    return b.like(op, buffers)
+
+
+@_pads("tf.Shape")
+def _shape(b: _Padder, op: Op, _: Value) -> Value:
+    return b.value(op.operands[0].shape, op.result.dtype)
+
+
+@_pads("tf.Range")
+def _range(b: _Padder, op: Op, *_: Value) -> Value:
+    return b.arange(*b.room(op.result.shape))
+
+
+@_pads("tf.Reshape", "tf.BroadcastTo")
+def _shape_last(b: _Padder, op: Op, x: Value, _: Value) -> list[Value]:
+    return b.like(op, [x, b.const(b.room(op.result.shape), t.I32)])
+
+
+@_pads("tf.RandomUniform", "tf.RandomStandardNormal")
+def _random(b: _Padder, op: Op, _: Value) -> list[Value]:
+    return b.like(op, [b.const(b.room(op.result.shape), t.I32)])
+
+
+@_pads(*(f"tf.{name}" for name in ("Conv2DBackpropInput", "Conv3DBackpropInputV2")))
+def _shape_first(b: _Padder, op: Op, _: Value, filter: Value, gradient: Value) -> list[Value]:
+    return b.like(op, [b.const([gradient.shape[0], *op.result.shape[1:]], t.I32), filter, gradient])
+
+
+def _at_least(b: _Padder, buffer: Value, shape: Sequence[Dim]) -> Value:
+    """An op that can never run may ask for more than there is room for."""
+    return b.fit(buffer, [max(map(shapes.static, pair)) for pair in zip(buffer.shape, shape, strict=True)])
+
+
+@_pads("tf.Slice")
+def _slice(b: _Padder, op: Op, x: Value, begin: Value, _: Value) -> Value:
+    room = b.room(op.result.shape)
+    return b.Slice(_at_least(b, x, room), begin, room)
+
+
+@_pads("tf.XlaDynamicUpdateSlice")
+def _update_slice(b: _Padder, op: Op, x: Value, update: Value, start: Value) -> Value:
+    last = [dim - length for dim, length in zip(op.operands[0].shape, op.operands[1].shape, strict=True)]
+    return b.XlaDynamicUpdateSlice(_at_least(b, x, update.shape), update, b.Minimum(start, last))
+
+
+@_pads("tf.ConcatV2")
+def _concat(b: _Padder, op: Op, *buffers: Value) -> Value | list[Value]:
+    """Each part is written over the spare room of the one before."""
+    *parts, _ = op.operands
+    axis, whole = axis_of(op.operands[-1], op.result.rank), b.like(op, buffers)[0]
+    offset: Dim = 0
+    for part, buffer in zip(parts, buffers, strict=False):
+        if isinstance(offset, Size):
+            whole = b.XlaDynamicUpdateSlice(whole, buffer, with_dim((0,) * part.rank, axis, offset))
+        offset += part.shape[axis]
+    return whole
+
+
+@_pads(*REDUCTIONS, "tf.ArgMax", "tf.ArgMin", "tf.Cumsum")
+def _reduce(b: _Padder, op: Op, _: Value, axes: Value) -> list[Value]:
+    x = op.operands[0]
+    return b.like(op, [b.masked(x, shapes.axes_of(op.operands[1], x.rank), neutral(op)), axes])
+
+
+@_pads("tf.TopKV2")
+def _top_k(b: _Padder, op: Op, *_: Value) -> list[Value]:
+    x, room = op.operands[0], b.room(op.results[0].shape)
+    return b.like(op, [_at_least(b, b.masked(x, [x.rank - 1], neutral(op)), room), b.const(room[-1])])
+
+
+@_pads("tf.BatchMatMulV2")
+def _matmul(b: _Padder, op: Op, *_: Value) -> list[Value]:
+    x, y = op.operands
+    return b.like(op, [b.masked(x, [x.rank - 1 - op["adj_x"]], 0), b.masked(y, [y.rank - 2 + op["adj_y"]], 0)])
+
+
+@_pads("tf.ScatterNd")
+def _scatter(b: _Padder, op: Op, *_: Value) -> list[Value]:
+    indices, updates, _shape = op.operands
+    rows = range(indices.rank - 1)
+    return b.like(op, [b.masked(indices, rows, 0), b.masked(updates, rows, 0), b.const(b.room(op.result.shape), t.I32)])
+
+
+@_pads(*SEGMENTS)
+def _segments(b: _Padder, op: Op, data: Value, *_: Value) -> list[Value]:
+    ids = op.operands[1]
+    return b.like(op, [data, b.masked(ids, range(ids.rank), -1), b.const(b.room(op.result.shape)[0])])
