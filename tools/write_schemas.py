@@ -1,4 +1,4 @@
-"""Writes the data files that describe TensorFlow's and LiteRT's formats, from the installed wheels."""
+"""Writes the data files that describe TensorFlow's ops and formats, from the installed wheel."""
 
 import json
 import re
@@ -9,6 +9,7 @@ from google.protobuf import descriptor_pb2
 from tensorflow.core.framework import op_def_pb2
 from tensorflow.core.protobuf import saved_model_pb2, tensor_bundle_pb2, trackable_object_graph_pb2
 from tensorflow.python.client import pywrap_tf_session
+from tensorflow.python.framework import test_ops
 
 PACKAGE = Path(__file__).parents[1] / "src" / "atoll"
 FIELDS = {"string": "s", "int": "i", "float": "f", "bool": "b", "type": "type", "shape": "shape"}
@@ -31,7 +32,7 @@ def default(attr):
 def op_registry():
     """A line an op: its name, a tab, and its inputs, outputs, attributes, defaults and statefulness as JSON."""
     ops = op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList()))
-    for op in sorted(ops.op, key=lambda op: op.name):
+    for op in sorted((op for op in ops.op if not hasattr(test_ops, op.name)), key=lambda op: op.name):
         inputs, outputs = (
             [[a.name, a.type, a.type_attr, a.number_attr, a.type_list_attr, a.is_ref] for a in args]
             for args in (op.input_arg, op.output_arg)
