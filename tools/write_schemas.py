@@ -1,5 +1,6 @@
 """Writes the data files that describe TensorFlow's ops and formats, from the installed wheel."""
 
+import inspect
 import json
 import re
 from pathlib import Path
@@ -32,7 +33,8 @@ def default(attr):
 def op_registry():
     """A line an op: its name, a tab, and its inputs, outputs, attributes, defaults and statefulness as JSON."""
     ops = op_def_pb2.OpList.FromString(pywrap_tf_session.TF_GetBuffer(pywrap_tf_session.TF_GetAllOpList()))
-    for op in sorted((op for op in ops.op if not hasattr(test_ops, op.name)), key=lambda op: op.name):
+    for_tests = dict(inspect.getmembers(test_ops, inspect.isfunction))
+    for op in sorted((op for op in ops.op if op.name not in for_tests), key=lambda op: op.name):
         inputs, outputs = (
             [[a.name, a.type, a.type_attr, a.number_attr, a.type_list_attr, a.is_ref] for a in args]
             for args in (op.input_arg, op.output_arg)
