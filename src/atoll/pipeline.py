@@ -26,7 +26,6 @@ TO_CORE: list[Pass] = [
     simplify,
     recompute_sizes,
     optimize_loops,
-    simplify,
 ]
 
 

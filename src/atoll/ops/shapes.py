@@ -16,6 +16,9 @@ MAX_SYMBOLIC_ELEMENTS = 32  # enough for the paddings of a tensor of rank 16
 class Contradiction(Unsupported):
     """The shapes of an op's operands do not fit, so TensorFlow could not run it."""
 
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause, "Check the shapes of the inputs.")
+
 
 def constant(value: Value) -> Array:
     if value.constant is None:

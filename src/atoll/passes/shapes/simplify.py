@@ -27,7 +27,7 @@ class _CheckingBuilder(Builder):
         except Contradiction as error:
             if op.owner is not None and op.owner.name == "func.func":
                 given = ", ".join(str(list(v.type.shape)) for v in op.operands if v.type.shape is not None)
-                raise op.error(f"cannot take the shapes {given}: {error}. Check the shapes of the inputs.") from None
+                raise op.error(f"cannot take the shapes {given}: {error}. {error.fix}") from None
             infer_leniently(op)
 
 

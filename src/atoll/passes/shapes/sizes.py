@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from atoll.ir import Op, Size, Value, function_pass, remove_dead_ops
+from atoll.ir import Op, Size, Value, function_pass
 from atoll.ir.types import I32
 from atoll.ops import Builder
 from atoll.ops.inference import infer_block
+
+from .simplify import simplify
 
 
 @function_pass("tf-recompute-sizes")
@@ -21,7 +23,7 @@ def recompute_sizes(function: Op) -> None:
             if not (op.results and all(map(_is_symbolic, op.results)) and not op.regions):
                 b.move(op)
                 op.set_operands([_recomputed(b, operand, op.owner is not function) for operand in op.operands])
-    remove_dead_ops(function)
+    simplify(function)
 
 
 def _is_symbolic(value: Value) -> bool:
