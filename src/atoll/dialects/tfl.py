@@ -12,18 +12,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from atoll.ir import Array, Builder, DType, Effect, Op, Type, Value
+from atoll.ir import Array, Block, Builder, DType, Effect, Op, Symbol, Type, Value
 from atoll.ir import types as t
 from atoll.ir.spec import Spec, define, define_dialect
 
-from . import tf
+from . import func, tf
 
 CONST, QCONST, NO_VALUE, VARIABLE = "tfl.pseudo_const", "tfl.pseudo_qconst", "tfl.no_value", "tfl.pseudo_variable"
 IF, WHILE, YIELD = "tfl.if", "tfl.while", "tfl.yield"
+SPARSE_CONST = "tfl.pseudo_sparse_const"  # its value is the bytes that are stored
 CONSTANTS = (CONST, QCONST, *tf.CONSTANTS)
 ACTIVATION = "fused_activation_function"
 NONE = t.bare("none")  # the type of an optional operand that is left out
-FIRST_SHAPE = "tfl.first_shape"  # of an input with open dimensions: its shape until it is resized
+ROLES = {WHILE: ("cond", "body"), IF: ("then", "else")}  # of their regions
+# Fields of the schema's Tensor that a type does not give: a dictionary on an argument or a returned value, and a list
+# of them on an op. An input's `shape` holds until it is resized.
+TENSOR = "tfl.tensor"
+SCHEMA_VERSION = "tfl.schema_version"  # on a module that was read from a file
 
 # By the schema's TensorType enum.
 TENSOR_TYPES: tuple[DType, ...] = (
@@ -54,6 +59,7 @@ _EFFECTS = {
 
 define(CONST, Effect.NONE, properties=frozenset({"value"}))
 define(QCONST, Effect.NONE, properties=frozenset({"qtype", "value"}))
+define(SPARSE_CONST, Effect.NONE, properties=frozenset({"value"}))
 define(NO_VALUE, Effect.NONE, properties=frozenset({"value"}))
 define(VARIABLE, Effect.READ)  # a tensor that starts at zero, and in which a recurrent op keeps its state
 define(IF, Effect.NONE)
@@ -142,6 +148,17 @@ def no_value(b: Builder) -> Value:
 def called(region_owner: Op) -> list[Op]:
     """The one call in each region of an outlined loop or branch."""
     return [region.ops[0] for region in region_owner.regions]
+
+
+def call_in_regions(op: Op, callees: Sequence[Op], captures: Sequence[Value] = ()) -> None:
+    """Gives a loop regions that pass their arguments to these functions, or a branch regions that pass `captures`."""
+    op.regions = []
+    for callee in callees:
+        signature = func.function_type(callee)
+        region = Block(() if op.name == IF else signature.inputs)
+        b, attrs = Builder(region, op.loc), {"callee": Symbol(callee["sym_name"])}
+        b.create(YIELD, b.create("func.call", region.args or captures, signature.results, attrs).results)
+        region.owner, op.regions = op, [*op.regions, region]
 
 
 def _resolve(name: str) -> Spec | None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import hashlib
 import itertools
+import math
 import mmap
 from collections.abc import Hashable, Iterator
 from typing import BinaryIO
@@ -35,6 +36,22 @@ def stored(array: Array, dtype: DType) -> Array:
         digits = np.unpackbits(array.astype(np.uint8).reshape(-1, 1), axis=1, count=bits, bitorder="little")
         return np.packbits(digits, bitorder="little")
     return array
+
+
+def loaded(data: Array, dtype: DType, shape: tuple[int, ...]) -> Array:
+    """The inverse of `stored`. Bytes that do not fit the shape raise a `ValueError`."""
+    count = math.prod(shape)
+    if dtype is STRING:
+        ends = data[4 : 4 * (count + 2)].view("<i4").tolist()
+        return np.array([data[start:end].tobytes() for start, end in itertools.pairwise(ends)], object).reshape(shape)
+    if dtype is BF16:
+        return (data.view(np.uint16).astype(np.uint32) << 16).view(BF16.numpy).reshape(shape)
+    if bits := PACKED_BITS.get(dtype.name):
+        highest = np.packbits(np.unpackbits(data, bitorder="little").reshape(-1, bits)[:count, ::-1], axis=1)
+        return (highest.view(np.uint8 if dtype.name[0] == "u" else np.int8) >> 8 - bits).reshape(shape)
+    if dtype.numpy.hasobject and dtype.kind != "opaque":
+        raise ValueError(f"a tensor of type {dtype.label} has no source")
+    return data.view(np.uint8 if dtype.kind == "opaque" else dtype.numpy).reshape(shape)
 
 
 class _Weights:

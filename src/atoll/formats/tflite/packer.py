@@ -82,7 +82,7 @@ class Packer:
                 if value is not None and (default is None or value != default):
                     if kind.startswith("union:"):
                         kind = tfl.enum_names(kind.removeprefix("union:"))[contents[f"{field}_type"]]
-                    fields[field] = self._value(kind, value)
+                    fields[field] = self.value(kind, value)
             position = self._shared[key] = self.table(name, fields)
         return position
 
@@ -91,7 +91,8 @@ class Packer:
         self._prepend(struct.pack("<I4s", self.size + 8 - root, identifier))
         return b"".join(reversed(self._parts))
 
-    def _value(self, kind: str, value: Any) -> Any:
+    def value(self, kind: str, value: Any) -> Any:
+        """What a table holds for a plain value of this kind."""
         if len(kind) == 1:
             return value
         if kind == "string":

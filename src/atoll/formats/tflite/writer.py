@@ -1,6 +1,6 @@
 """A module of `tfl` ops as a .tflite file: the tables first, then the weights, streamed.
 
-Each function is a subgraph, those of signatures first. The regions of a loop or a branch have to be outlined.
+Each function is a subgraph, in their order. The regions of a loop or a branch have to be outlined.
 """
 
 from __future__ import annotations
@@ -20,7 +20,7 @@ from .versions import version
 IDENTIFIER = b"TFL3"
 SCHEMA_VERSION = 3
 MAX_FLATBUFFER = 2**31 - 2**10
-_NOT_OPERATORS = frozenset((*tfl.CONSTANTS, tfl.NO_VALUE, tfl.VARIABLE, "func.return"))
+_NOT_OPERATORS = frozenset((*tfl.CONSTANTS, tfl.SPARSE_CONST, tfl.NO_VALUE, tfl.VARIABLE, "func.return"))
 _TYPE_CODES = {dtype: code for code, dtype in enumerate(tfl.TENSOR_TYPES)}
 
 
@@ -32,12 +32,18 @@ def write(module: Op, file: BinaryIO, *, max_flatbuffer: int = MAX_FLATBUFFER) -
         tables = _Model(module).finish(tables_size=len(_Model(module).finish(tables_size=0)))
     file.write(tables)
     model.buffers.stream(file)
+    if associated := module.attrs.get("tfl.associated_files"):
+        import zipfile
+
+        with zipfile.ZipFile(file, "w") as archive:
+            for name, text in associated.items():
+                archive.writestr(zipfile.ZipInfo(name), text.encode(errors="surrogateescape"))
 
 
 class _Model:
     def __init__(self, module: Op) -> None:
         self.module, self.signatures = module, tf_saved_model.signatures(module)
-        self.functions = list(dict.fromkeys([*self.signatures.values(), *func.functions(module)]))
+        self.functions = func.functions(module)
         self.subgraph_index = {function["sym_name"]: index for index, function in enumerate(self.functions)}
         self.packer, self.buffers = Packer(), Buffers()
         self.opcodes: dict[tuple[str, str | None], int] = {}
@@ -46,15 +52,14 @@ class _Model:
         self._options: dict[Any, dict[str, int]] = {}
 
     def finish(self, tables_size: int | None = None) -> bytes:
-        packer, attrs = self.packer, self.module.attrs
+        packer, attrs, signatures = self.packer, self.module.attrs, self.signatures.items()
         subgraphs = {function: _Subgraph(self, function) for function in self.functions}
-        keyed = self.signatures if attrs.get("tfl.has_signatures", True) else {}
         metadata = attrs.get("tfl.metadata", {})
         fields = {
             "version": SCHEMA_VERSION,
             "subgraphs": packer.tables([subgraph.pack() for subgraph in subgraphs.values()]),
             "operator_codes": self._trees("OperatorCode", (self._opcode(*key) for key in self.opcodes)),
-            "signature_defs": self._trees("SignatureDef", (subgraphs[f].signature(key) for key, f in keyed.items())),
+            "signature_defs": self._trees("SignatureDef", (subgraphs[f].signature(k) for k, f in signatures)),
             "metadata": self._trees("Metadata", (self._metadata(*entry) for entry in metadata.items())),
             "description": packer.string(attrs.get("tfl.description", "atoll")),
             "buffers": self.buffers.pack(packer, tables_size),
@@ -106,8 +111,7 @@ class _Model:
     def _subgraphs_of(self, op: Op) -> dict[str, int]:
         if not op.regions:
             return {"init_subgraph_index": self.subgraph_index[op["session_init_function"]]}
-        roles = ("cond", "body") if op.name == tfl.WHILE else ("then", "else")
-        calls = zip(roles, tfl.called(op), strict=True)
+        calls = zip(tfl.ROLES[op.name], tfl.called(op), strict=True)
         return {f"{role}_subgraph_index": self.subgraph_index[func.callee_name(call)] for role, call in calls}
 
     def _opcode(self, name: str, custom_code: str | None) -> dict[str, Any]:
@@ -132,17 +136,20 @@ class _Subgraph:
         self.model, self.packer, self.function = model, model.packer, function
         self.tensors: list[int] = []
         self.index: dict[Value, int] = {}
-        self.names: dict[Value, str] = {}
-        if function in model.signatures.values() and "tfl.tensor_names" not in model.module.attrs:
-            for named in (tf_saved_model.outputs(function), tf_saved_model.inputs(function)):
-                self.names |= {value: name for name, value in named.items()}
+        self.extras: dict[Value, dict[str, Any]] = {}  # the fields of tensors beyond their types
+        body = function.body
+        for values, attrs in ((body.yielded, func.result_attrs(function)), (body.args, func.arg_attrs(function))):
+            for value, each in zip(values, attrs, strict=True):
+                name = "/".join(map(str, each.get(tf_saved_model.INDEX_PATH, ())))
+                self.extras[value] = ({"name": name} if name else {}) | each.get(tfl.TENSOR, {})
 
     def pack(self) -> int:
         packer, body, operators = self.packer, self.function.body, []
-        for arg, attrs in zip(body.args, func.arg_attrs(self.function), strict=True):
-            first_shape = {"shape": packer.numbers(tuple(attrs[tfl.FIRST_SHAPE]))} if tfl.FIRST_SHAPE in attrs else {}
-            self._define(arg, attrs.get("tfl.name", ""), first_shape)
+        for arg in body.args:
+            self._define(arg, "", {})
         for op in body.ops:
+            if tfl.TENSOR in op.attrs:
+                self.extras.update(zip(op.results, op[tfl.TENSOR], strict=True))
             if op.name not in _NOT_OPERATORS:
                 operators.append(self._operator(op))
             elif op.results:
@@ -171,10 +178,8 @@ class _Subgraph:
         elif op.name == tfl.VARIABLE:
             self._define(value, name, {"is_variable": True})
         else:
-            fields = {"buffer": self.model.buffers.index(stored(op["value"], quant.storage(value.dtype)))}
-            if "sparsity" in op.attrs:
-                fields["sparsity"] = self.packer.tree("SparsityParameters", op["sparsity"])
-            self._define(value, name, fields)
+            data = op["value"] if op.name == tfl.SPARSE_CONST else stored(op["value"], quant.storage(value.dtype))
+            self._define(value, name, {"buffer": self.model.buffers.index(data)})
 
     def _operator(self, op: Op) -> int:
         fields = self.model.operator_fields(op)
@@ -191,7 +196,9 @@ class _Subgraph:
 
     def _define(self, value: Value, name: str, fields: dict[str, int]) -> None:
         fields = self.model.type_fields(value.type) | fields
-        fields["name"] = self.packer.string(self.names.get(value, name))
+        fields["name"] = self.packer.string(name)
+        if extras := self.extras.get(value):
+            fields |= {key: self.packer.value(tfl.fields("Tensor")[key].kind, extra) for key, extra in extras.items()}
         self.index[value] = len(self.tensors)
         self.tensors.append(self.packer.table("Tensor", fields))
 
@@ -200,7 +207,7 @@ class _Subgraph:
 
     def _name(self, loc: Loc, index: int = 0) -> str:
         """The layer and the node that a tensor comes from. A file that was read keeps its own names in full."""
-        if "tfl.tensor_names" in self.model.module.attrs:
+        if tfl.SCHEMA_VERSION in self.model.module.attrs:
             return loc.parts[index].name if index < len(loc.parts) else loc.name
         name = "/".join(loc.name.rsplit("/", 2)[-2:])
         return f"{name}:{index}" if index else name

@@ -9,8 +9,11 @@ from atoll.passes.cse import cse
 from atoll.passes.loops import unroll_loops
 
 from .. import Options
+from . import meaning  # noqa: F401
 from .control_flow import legalize_tf_while, outline_control_flow, reduce_while
+from .fuse import fuse
 from .legalize import legalize
+from .patterns import find_layers
 from .select import select_builtins
 from .state import lower_state
 from .subgraphs import guard_loops, isolate_subgraphs
@@ -20,10 +23,12 @@ def passes(options: Options) -> list[Pass]:
     return [
         unroll_loops,
         lower_state,
+        find_layers,
         guard_loops,
         functools.partial(legalize, runtime=options.runtime),
-        cse,
         select_builtins,
+        cse,
+        fuse,
         legalize_tf_while,
         reduce_while,
         outline_control_flow,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from atoll.dialects import control, func, tfl
-from atoll.ir import Block, Builder, Op, Symbol, Value, function_pass, module_pass
+from atoll.ir import Block, Builder, Op, Value, function_pass, module_pass
 from atoll.passes.control_flow.outline import outline, sink_constants
 from atoll.passes.control_flow.remove_unused_results import remove_unused_results
 from atoll.passes.control_flow.to_regions import WHILES
@@ -18,7 +18,7 @@ def legalize_tf_while(module: Op) -> None:
     for op in module.walk(*WHILES, control.WHILE, control.IF):
         if op.name in WHILES:
             callees = [symbols[op[role].name] for role in ("cond", "body")]
-            _set_regions(op, [_calling(op, callee) for callee in callees])
+            tfl.call_in_regions(op, callees)
             for callee in callees:
                 callee.attrs["sym_visibility"] = "private"
         for region in op.regions:
@@ -46,9 +46,9 @@ def outline_control_flow(module: Op) -> None:
         if op.name == tfl.WHILE:
             _carry(op, captures)
             captures = []
-        stem, roles = op.loc.name or op.name, ("cond", "body") if op.name == tfl.WHILE else ("then", "else")
+        stem, roles = op.loc.name or op.name, tfl.ROLES[op.name]
         names = [outline(symbols, r, f"{stem}_{role}", captures) for r, role in zip(op.regions, roles, strict=True)]
-        _set_regions(op, [_calling(op, symbols[name.name], captures) for name in names])
+        tfl.call_in_regions(op, [symbols[name.name] for name in names], captures)
 
 
 def _carry(loop: Op, captures: Sequence[Value]) -> None:
@@ -66,19 +66,3 @@ def _carry(loop: Op, captures: Sequence[Value]) -> None:
 def _is_one_call(region: Block) -> bool:
     call = region.terminator.prev
     return call is not None and call is region.first and call.name == "func.call" and call.results == region.yielded
-
-
-def _calling(owner: Op, callee: Op, captures: Sequence[Value] = ()) -> Block:
-    """A region that passes its arguments, or else `captures`, to a function."""
-    signature = func.function_type(callee)
-    region = Block(() if owner.name == tfl.IF else signature.inputs)
-    b = Builder(region, owner.loc)
-    call = b.create("func.call", region.args or captures, signature.results, {"callee": Symbol(callee["sym_name"])})
-    b.create(tfl.YIELD, call.results)
-    return region
-
-
-def _set_regions(op: Op, regions: list[Block]) -> None:
-    op.regions = regions
-    for region in regions:
-        region.owner = op

@@ -37,7 +37,8 @@ def _stand_in(b: Builder, symbol: Op) -> Value:
 
 def _call_initializers_once(module: Op) -> None:
     initializers = tf_saved_model.initializers(module)
-    for function in dict.fromkeys(tf_saved_model.signatures(module).values()):
+    signatures = list(dict.fromkeys(tf_saved_model.signatures(module).values()))
+    for function in signatures:
         b = Builder(function.body.first)
         for initializer in initializers:
             b.create("tfl.call_once", attrs={"session_init_function": initializer["sym_name"]})
@@ -46,3 +47,6 @@ def _call_initializers_once(module: Op) -> None:
     for op in module.body.ops:
         if op.name != "func.func":
             op.erase()
+    for function in reversed(signatures):  # the first subgraph is the one that runs where no signature is named
+        if function is not module.body.first:
+            module.body.insert(function, module.body.first)

@@ -1,0 +1,55 @@
+"""From builtins back to `tf` ops, so that a .tflite model can go to any target."""
+
+from __future__ import annotations
+
+from atoll.dialects import control, func, quant, tf, tf_saved_model, tfl
+from atoll.ir import Op, Symbol, Undecided, Unsupported, module_pass, remove_dead_ops
+from atoll.ir.rewrite import Failures
+from atoll.ops import Builder
+from atoll.passes.refusal import refuse
+
+from .meaning import FORMULAS, in_tf
+
+_RENAMED = {tfl.WHILE: control.WHILE, tfl.IF: control.IF, tfl.YIELD: control.YIELD}
+
+
+@module_pass("tfl-raise-to-tf")
+def raise_to_tf(module: Op) -> None:
+    """Says each builtin in tf ops. Quantised tensors become the integers that are stored for them."""
+    _list_initializers(module)
+    failures: Failures = {}
+    with Builder() as b:
+        for op in reversed(list(module.walk())):  # so that an op's operands still have their quantised types
+            try:
+                _raise(b, op)
+            except (Undecided, Unsupported) as reason:
+                failures[op] = reason
+    for op in module.walk():
+        for value in (*op.results, *(arg for region in op.regions for arg in region.args)):
+            if uniform := quant.uniform(value.dtype):
+                value.type = value.type._replace(dtype=uniform.storage)
+    for function in func.functions(module):
+        remove_dead_ops(function)
+    refuse({op: reason for op, reason in failures.items() if op.parent is not None})
+
+
+def _raise(b: Builder, op: Op) -> None:
+    if op.name in _RENAMED:
+        op.rename(_RENAMED[op.name])
+    elif op.name in (tfl.CONST, tfl.QCONST):
+        op.replace_with([tf.constant(b.move(op), op["value"])])
+    elif op.name in FORMULAS:
+        op.replace_with(in_tf(b.move(op), *op.operands, op=op))
+    elif op.name.startswith("tfl.") and op.name != tfl.NO_VALUE:
+        raise Unsupported("atoll cannot say this builtin in TensorFlow's ops")
+
+
+def _list_initializers(module: Op) -> None:
+    calls, symbols = list(module.walk("tfl.call_once")), func.SymbolTable(module)
+    names = list(dict.fromkeys(call["session_init_function"] for call in calls))
+    for call in calls:
+        call.erase()
+    for name in names:
+        symbols[name].attrs = {"sym_name": name, tf_saved_model.EXPORTED_NAMES: [f"__initializer_{name}"]}
+    if names:
+        module.body.insert(Op(tf_saved_model.SESSION_INITIALIZER, attrs={"initializers": list(map(Symbol, names))}))
