@@ -163,7 +163,9 @@ class GraphBuilder:
         is_reference = known[0] in self.references
         type = known[0].type if known[0].dtype.kind == "resource" else Type(known[0].dtype)
         if kind == "NextIteration":
-            token = self._source(node.name, type).results[1]
+            given, token, _ = self._source(node.name, type).results
+            if known[0].type != given.type:  # a constant or an input, whose shape is known
+                known = [self._island_of(Op("tf.Identity", known, [given.type], loc=loc), ())]
             self.block.insert(Op(executor.SINK, [token, *known, *controls], (), attrs, (), loc))
             return
         inputs = [value or self._back_edge(tensor, type) for value, tensor in zip(operands, node.inputs, strict=True)]
@@ -192,11 +194,11 @@ class GraphBuilder:
 
     def _read(self, value: Value, controls: Sequence[Value], loc: Loc) -> Value:
         """The value itself, or what its variable holds once `controls` have run."""
-        if value not in self.references:
-            return value
+        return self._island_of(_read_op(value, loc), controls) if value in self.references else value
+
+    def _island_of(self, op: Op, controls: Sequence[Value]) -> Value:
         body = Block()
-        read = body.insert(_read_op(value, loc))
-        return self.block.insert(executor.island(body, read.results, controls, loc)).results[0]
+        return self.block.insert(executor.island(body, body.insert(op).results, controls, op.loc)).results[0]
 
 
 def shared_name(node: Node) -> str:

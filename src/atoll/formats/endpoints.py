@@ -18,7 +18,7 @@ from .tensors import read_shape
 from .upgrades import VARIABLES
 
 InputShapes: TypeAlias = Mapping[str, Sequence[int | None]]  # -1 and None are open
-_SCALAR_PLACEHOLDERS_SINCE = 22  # in a graph of an earlier producer, an empty shape is an unknown one
+SCALAR_PLACEHOLDERS_SINCE = 22  # in a graph of an earlier producer, an empty shape is an unknown one
 _NEVER_OUTPUTS = (*PLACEHOLDERS, *VARIABLES, "Const", "NoOp", "PlaceholderWithDefault", "VarIsInitializedOp")
 
 
@@ -112,7 +112,7 @@ def _input(importer: Importer, nodes: Nodes, tensor: Tensor) -> Input:
         shape = read_shape(node.attr["value"].tensor.tensor_shape)
     elif "Placeholder" in node.op or node.op in VARIABLES:
         shape = node.get("shape", ShapeAttr(None)).dims
-        if shape == () and node.op == "Placeholder" and importer.producer < _SCALAR_PLACEHOLDERS_SINCE:
+        if shape == () and node.op == "Placeholder" and importer.producer < SCALAR_PLACEHOLDERS_SINCE:
             shape = None
     if shape is None and index < len(noted := node.get("_output_shapes", ())):
         shape = noted[index].dims

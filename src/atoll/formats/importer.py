@@ -50,7 +50,10 @@ class Importer:
         body = Block(each.type for each in signature.inputs.values())
         attrs = {
             saved.EXPORTED_NAMES: [key],
-            "arg_attrs": [{saved.INDEX_PATH: [name]} for name in signature.inputs],
+            "arg_attrs": [
+                {saved.INDEX_PATH: [name], **_placeholder_attrs(signature.nodes.get(each.tensor[0]))}
+                for name, each in signature.inputs.items()
+            ],
             "res_attrs": [{saved.INDEX_PATH: [name]} for name in signature.outputs],
         }
         function = func.new_function(key, body, public=True, attrs=attrs)
@@ -149,6 +152,14 @@ class Importer:
             order = schedule(nodes, _roots(returns, targets, args), args)
             builder = GraphBuilder(self.library, order, dict(zip(args, body.args, strict=True)), name)
             pending += self._fill(body, builder, returns, targets)
+
+
+def _placeholder_attrs(node: Node | None) -> dict[str, Any]:
+    """What an argument must remember of the placeholder that it stands for."""
+    if node is None or node.op not in PLACEHOLDERS:
+        return {}
+    attrs = {f"tf.{key}": node.get(key) for key in sorted(node.attr) if key not in ("dtype", "shape", "_output_shapes")}
+    return attrs | {"tf.device": node.device} if node.device else attrs
 
 
 def _roots(fetches: Sequence[Tensor], targets: Sequence[str], fed: Container[Tensor]) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Sequence
+from itertools import chain
 
 import numpy as np
 
@@ -18,9 +19,9 @@ from .guards import Choice, Guard, Guards, Step
 _OPTIONAL = Type(VARIANT, ())
 
 
-def replace_graph(graph: Op) -> None:
+def replace_graph(graph: Op, in_loop: bool) -> None:
     """Replaces a graph that has no cycles with plain ops."""
-    guards, block = Guards(graph), Block()
+    guards, block = _guards(graph, in_loop), Block()
     forwarded = guards.aliases.copy()
     for island in (*guards.constants, *(step.node for step in guards.steps if not step.options)):
         forwarded.update(zip(island.results, island.body.yielded, strict=False))
@@ -36,6 +37,17 @@ def replace_graph(graph: Op) -> None:
     for op in block.ops:
         graph.parent.insert(op, before=graph)
     graph.replace_with(results)
+
+
+def _guards(graph: Op, in_loop: bool) -> Guards:
+    """A loop that runs has all its values. Gradients lean on that: in a loop they switch on what is decided outside."""
+    guards, fetched = Guards(graph, {}), executor.data(graph.body.yielded)
+    if in_loop and (assumed := guards.of(fetched)):
+        guards = Guards(graph, assumed)
+    for value in fetched:
+        if value.op and guards.of([value]) != {}:
+            raise value.op.error("is computed in one branch only, but is needed after it; ask for the Merge")
+    return guards
 
 
 def _move_ops(island: Op, block: Block) -> None:
@@ -69,7 +81,8 @@ def _next_choice(step: Step, known: Guard) -> Choice | None:
     """The outermost choice still open that decides whether a step runs, or else which input a Merge takes."""
     guards = [option.guard for option in step.options]
     shared = (choice for guard in guards[:1] for choice in guard if all(choice in other for other in guards))
-    return next((choice for choice in (*step.guard, *shared) if choice not in known), None)
+    deciding = (choice for choice in shared if any(other[choice] != guards[0][choice] for other in guards))
+    return next((choice for choice in chain(step.guard, deciding) if choice not in known), None)
 
 
 def _emit_branch_op(run: Sequence[Step], choice: Choice, block: Block, known: Guard) -> None:

@@ -16,9 +16,9 @@ def functionalize(function: Op) -> None:
     for graph in graphs:
         replace_frames(graph)
     # Loops hold graphs of their own. From the outside in, each sees which of its inputs are constants.
-    for graph in [each for graph in graphs for each in (graph, *graph.walk(executor.GRAPH))]:
-        if graph.parent is not None:
-            replace_graph(graph)
+    for graph in [each for outer in graphs for each in (outer, *outer.walk(executor.GRAPH))]:
+        if graph.parent is not None:  # else it lay in a branch that is never taken
+            replace_graph(graph, in_loop=graph not in graphs)
 
 
 def _steers(graph: Op) -> bool:

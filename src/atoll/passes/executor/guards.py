@@ -60,20 +60,21 @@ _WITHOUT_INPUTS = ("tf.NoOp", *tf.CONSTANTS)
 class Guards:
     """The steps of a graph. Nodes that only pass a value on, or give a constant, need no guard and are no steps."""
 
-    def __init__(self, graph: Op) -> None:
+    def __init__(self, graph: Op, assumed: Guard) -> None:
+        self.assumed = assumed
         self.edges: dict[Value, _Edge] = {}
         self.steps: list[Step] = []
         self.constants: list[Op] = []
         self.aliases: dict[Value, Value] = {}
-        *nodes, fetch = graph.body.ops
-        for node in nodes:
+        for node in graph.body.ops[:-1]:
             if node.name == executor.MERGE:
                 self._add_merge(node)
             else:
                 self._add(node)
-        for value in executor.data(fetch.operands):
-            if value.op and self.edges.get(value, _ALWAYS).guard != {}:
-                raise value.op.error("is computed in one branch only, but is needed after it; ask for the Merge")
+
+    def of(self, values: Iterable[Value]) -> Guard | None:
+        """When all of these are live. None is never."""
+        return _conjunction(self.edges.get(value, _ALWAYS).guard for value in values)
 
     def _add(self, node: Op) -> None:
         edges = [self.edges.get(value, _ALWAYS) for value in executor.inputs(node)]
@@ -102,7 +103,7 @@ class Guards:
         is_if, sides = node.name == executor.SWITCH, node.results[:-1]
         selector = executor.origin(self.aliases.get(selector, selector))
         choice = Choice(selector, control.IF if is_if else control.CASE, len(sides))
-        taken = guard.get(choice, _constant_branch(choice))
+        taken = guard.get(choice, self.assumed.get(choice, _constant_branch(choice)))
         for branch, side in enumerate(reversed(sides) if is_if else sides):
             self._alias(side, data)
             own = guard | {choice: branch} if taken is None else guard if branch == taken else None

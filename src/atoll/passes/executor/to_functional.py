@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from atoll.dialects import tf_executor as executor
-from atoll.ir import Op, function_pass
+from atoll.ir import Op, Value, function_pass
 
 
 @function_pass("tf-executor-to-functional-conversion")
@@ -11,10 +11,11 @@ def lift_graphs(function: Op) -> None:
     """Replaces each graph with the ops of its islands, whose order then stands for the control edges."""
     for graph in function.body.ops:
         if graph.name == executor.GRAPH:
-            lift(graph)
+            graph.replace_with(lift_islands(graph))
 
 
-def lift(graph: Op) -> None:
+def lift_islands(graph: Op) -> list[Value]:
+    """Moves the ops of a graph's islands in front of it, and returns what it fetches."""
     *islands, fetch = graph.body.ops
     for node in islands:
         if node.name != executor.ISLAND:
@@ -26,4 +27,4 @@ def lift(graph: Op) -> None:
             graph.parent.insert(op, before=graph)
         for result, value in zip(island.results, end.operands, strict=False):
             result.replace_with(value)
-    graph.replace_with(executor.data(fetch.operands))
+    return executor.data(fetch.operands)
