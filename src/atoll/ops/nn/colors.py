@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from atoll.ir import Value
-from atoll.ir.types import F32
 
 from ..builder import Builder
 from ..math.indices import clip
@@ -63,8 +62,3 @@ def _adjust_saturation(b: Builder, images: Value, scale: Value) -> Value:
 def _adjust_contrast(b: Builder, images: Value, factor: Value) -> Value:
     mean = b.Mean(images, [images.rank - 3, images.rank - 2], keep_dims=True)
     return (images - mean) * b.cast(factor, images.dtype) + mean
-
-
-@expands("AdjustContrast")
-def _adjust_contrast_within(b: Builder, images: Value, factor: Value, low: Value, high: Value) -> Value:
-    return clip(b, _adjust_contrast(b, b.cast(images, F32), factor), low, high)

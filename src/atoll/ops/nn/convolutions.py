@@ -145,11 +145,6 @@ def _filter_gradient(b: Builder, x: Value, filter_sizes: Value, gradient: Value,
     return b.reshape(b.transpose(sums, [1, 0, 2]), shape)
 
 
-@expands("Conv2DBackpropFilterV2", "Conv3DBackpropFilter")
-def _filter_gradient_like(b: Builder, x: Value, filter: Value, gradient: Value, *, op: Op) -> Value:
-    return _filter_gradient(b, x, b.Shape(filter), gradient, op=op)
-
-
 @shape_rule(*TRANSPOSED, "DepthwiseConv2dNativeBackpropInput")
 def _transposed_shape(input_sizes: Value, filter: Value, gradient: Value, *, op: Op) -> Shape:
     given = contents(input_sizes)
@@ -198,11 +193,6 @@ def spread(b: Builder, x: Value, axis: int, stride: int) -> Value:
         return x
     entries = b.reshape(x, [shapes.product(x.shape[: axis + 1]), 1, shapes.product(x.shape[axis + 1 :])])
     return b.reshape(b.pad(entries, [(0, 0), (0, stride - 1), (0, 0)]), with_dim(x.shape, axis, x.shape[axis] * stride))
-
-
-@expands("Conv2DBackpropInputV2", "Conv3DBackpropInput")
-def _transposed_like(b: Builder, x: Value, filter: Value, gradient: Value, *, op: Op) -> list[Value]:
-    return b.op(TRANSPOSED["3D" in op.name], b.Shape(x), filter, gradient, **op.attrs)
 
 
 @expands("FusedPadConv2D")

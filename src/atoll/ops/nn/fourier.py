@@ -16,7 +16,7 @@ from atoll.ir.types import I64
 
 from .. import shapes
 from ..builder import Builder
-from ..table import expands, fallback, kernel, shape_rule
+from ..table import fallback, kernel, shape_rule
 from .complex_numbers import Parts, constant_parts, join, split
 
 _MAX_DIRECT = 64
@@ -141,8 +141,3 @@ def _inverse_real(b: Builder, spectrum: Value, fft_length: Value, *, op: Op) -> 
     weights = b.cast(b.where(b.Equal(2 * b.arange(bins) % length, 0), 1, 2), z.re.dtype) / shapes.product(lengths)
     z = z.map(lambda part: b.pad(part * weights, [*[(0, 0)] * (part.rank - 1), (0, length - bins)]))
     return _transform_rows(b, z, _INVERSE).re
-
-
-@expands(*(f"Batch{name}" for name in FFT + IFFT))
-def _old_name(b: Builder, z: Value, *, op: Op) -> list[Value]:
-    return b.op(op.name.removeprefix("tf.Batch"), z)

@@ -155,10 +155,19 @@ def _with_argmax(b: Builder, x: Value, *, op: Op, Targmax: DType, include_batch_
     return [_pool(b, "MaxPool", x, windows), b.cast(_argmax(b, x, windows, include_batch_in_index), Targmax)]
 
 
-@expands("MaxPoolGrad", "MaxPool3DGrad")
+@expands("MaxPoolGrad")
 def _max_gradient(b: Builder, x: Value, y: Value, gradient: Value, *, op: Op) -> Value:
     x = to_nhwc(b, op, x)
     return from_nhwc(b, op, _route(b, to_nhwc(b, op, gradient), _argmax(b, x, _windows(op)), x.shape))
+
+
+@expands("MaxPool3DGrad")
+def _max_gradient_3d(b: Builder, *operands: Value, op: Op) -> Value:
+    """Here TensorFlow gives the whole gradient to each element that is about the maximum, not to the first alone."""
+    (x, y, gradient), windows = (to_nhwc(b, op, each) for each in operands), _windows(op)
+    is_maximum = b.Abs(patches(b, x, windows, _lowest(x)) - b.expand_dims(y, 4)) < 1e-5
+    indices = patches(b, b.reshape(b.arange(shapes.size(x)), x.shape), windows)
+    return from_nhwc(b, op, _route(b, b.where(is_maximum, b.expand_dims(gradient, 4), 0), indices, x.shape))
 
 
 @expands("MaxPoolGradGrad", "MaxPool3DGradGrad")
