@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from atoll.dialects import tf
 from atoll.ir import Array, Effect, Op, Rules, Value
 from atoll.ir.attributes import is_splat
@@ -28,7 +26,7 @@ def fold(b: Builder, op: Op) -> list[Value] | None:
         return None
     stored = sum(v.constant.nbytes for v in op.operands if v.constant is not None and v.made_by(*tf.CONSTANTS))
     growth = sum(array.nbytes for array in arrays) - stored
-    if growth > MAX_GROWTH or (growth > MAX_SPLAT and any(map(_is_repetitive, arrays))):
+    if growth > MAX_GROWTH or (growth > 0 and any(a.nbytes > MAX_SPLAT and _is_repetitive(a) for a in arrays)):
         return None
     return [tf.constant(b, array) for array in arrays]
 
@@ -42,7 +40,7 @@ def spread_splat(b: Builder, op: Op) -> Value | None:
     array = op.result.constant
     if array is None or array.nbytes <= MAX_SPLAT or not is_splat(array):
         return None
-    return b.full(array.shape, np.asarray(array[(0,) * array.ndim], array.dtype))
+    return b.full(array.shape, array[(*[0] * array.ndim, ...)])
 
 
 @EXPANDING.on("arith.constant")
