@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from atoll.ir import Block, Op
+from atoll.ir import Block, Op, Type
 from atoll.ir.text import Parser, Printer, syntax
 from atoll.ir.text.syntax import ResultNames
 
@@ -41,21 +42,46 @@ def named(*names: str) -> Callable[[Op], ResultNames]:
     return lambda op: [(n[1:], len(op.results) - len(names) + 1) if n[0] == "*" else (n, 1) for n in names]
 
 
-def parse_wrapped(p: Parser, op: Op, terminator: str) -> None:
-    """Reads one op as the whole region of `op`. They share its location."""
-    inner = p.nested(p.unnamed_op)
-    op.regions, op.loc = [Block()], inner.loc
+@dataclass(frozen=True)
+class Node:
+    """`(%controls) { ... }` of an op that gives what its region yields, and a control.
+
+    Where the region is one op whose results it yields, and all share a location, `keyword op` stands for it.
+    """
+
+    keyword: str
+    terminator: str
+    control: Type
+
+    def parse(self, p: Parser, op: Op) -> None:
+        controls = p.parenthesized_uses() if p.sees("(") else []
+        if p.accept_keyword(self.keyword):
+            inner = p.nested(p.unnamed_op)
+            body, op.loc = add_empty_region(op), inner.loc
+            body.insert(inner)
+            body.insert(Op(self.terminator, inner.results, loc=inner.loc))
+        else:
+            body = region_ending_in(self.terminator, p, op)
+        p.connect(op, controls, [self.control] * len(controls), self._result_types(body))
+        op.attrs = p.attrs()
+
+    def print(self, p: Printer, op: Op) -> str | None:
+        inner, end = (op.body.first, op.body.last) if len(op.regions) == 1 else (None, None)
+        if inner is None or end is None or self._result_types(op.body) != [value.type.plain for value in op.results]:
+            return None
+        controls = f"({p.values(op.operands)})" if op.operands else ""
+        if inner.next is end and end.operands == inner.results and op.loc == inner.loc == end.loc and not op.attrs:
+            return f"{controls} {self.keyword} {p.generic(inner)}"
+        return f"{controls} {p.region(op.body)}{p.attrs(op.attrs)}"
+
+    def _result_types(self, body: Block) -> list[Type]:
+        return [*[value.type.plain for value in body.yielded], self.control]
+
+
+def add_empty_region(op: Op) -> Block:
+    op.regions = [*op.regions, Block()]
     op.body.owner = op
-    op.body.insert(inner)
-    op.body.insert(Op(terminator, inner.results, loc=inner.loc))
-
-
-def wrapped_text(p: Printer, op: Op) -> str | None:
-    """The one op of a region that yields just its results, where nothing is lost by showing it alone."""
-    inner, end = op.body.first, op.body.last
-    if op.attrs or inner is None or end is None or inner.next is not end or end.operands != inner.results:
-        return None
-    return p.generic(inner) if op.loc == inner.loc == end.loc else None
+    return op.body
 
 
 def has_one_type(op: Op) -> bool:

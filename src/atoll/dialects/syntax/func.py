@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from atoll.dialects import func
-from atoll.ir import Block, FunctionType, Op, Symbol, Type, Verbatim
+from atoll.ir import FunctionType, Op, Symbol, Type, Verbatim
 from atoll.ir.text import Parser, Printer, parse_type, syntax
 from atoll.ir.text.syntax import ResultNames
 from atoll.ir.types import bare, type_of
 
-from .common import terminators
+from .common import add_empty_region, terminators
 
 _VISIBILITIES = ("private", "public", "nested")
 
@@ -51,8 +51,7 @@ def _parse_function(p: Parser, op: Op) -> None:
     if p.sees("{"):
         p.region(op, [(name, type) for name, type, _ in args if name])
     else:
-        op.regions = [Block()]
-        op.body.owner = op
+        add_empty_region(op)
 
 
 def _forget_implied_type(op: Op) -> None:

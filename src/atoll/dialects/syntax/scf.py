@@ -11,7 +11,15 @@ from atoll.ir import Block, Op, Value
 from atoll.ir.text import SUCCESSORS, Parser, Printer, syntax
 from atoll.ir.types import bare
 
-from .common import ensure_terminator, named, parse_elementwise, print_elementwise, region_ending_in, terminators
+from .common import (
+    add_empty_region,
+    ensure_terminator,
+    named,
+    parse_elementwise,
+    print_elementwise,
+    region_ending_in,
+    terminators,
+)
 
 _I1 = bare("i1")
 _SEGMENTS = "operandSegmentSizes"
@@ -23,8 +31,7 @@ def _parse_if(p: Parser, op: Op) -> None:
     if p.accept_keyword("else"):
         region_ending_in(scf.YIELD, p, op)
     else:
-        op.regions = [op.body, Block()]
-        op.body.owner = op
+        add_empty_region(op)
     op.attrs = p.attrs()
 
 

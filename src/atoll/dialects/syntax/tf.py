@@ -1,25 +1,38 @@
-"""Ops of the `tf` dialect have the generic form, but some name their results."""
+"""Ops of the `tf` dialect have the generic form, but some name their results.
+
+TensorFlow's dialect defines only a part of its registry. It reads the attributes of any other op from the plain
+dictionary alone, so which attributes are properties comes from a table of its own definitions.
+"""
 
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
+from pathlib import Path
 
 from atoll.dialects import tf
 from atoll.ir import Op
-from atoll.ir.text import Syntax, syntax
+from atoll.ir.text import Syntax
 from atoll.ir.text.syntax import DIALECTS, ResultNames
 
 from .common import named
 
 
 @functools.cache
-def _namer(name: str) -> Callable[[Op], ResultNames]:
+def _defined() -> dict[str, list[str]]:
+    lines = (Path(__file__).parents[1] / "data" / "tf_properties.tsv").read_text(encoding="utf-8").splitlines()
+    return {name: properties for name, *properties in map(str.split, lines)}
+
+
+def _result_names(op: Op) -> ResultNames:
     """An op with several outputs calls them as the registry does."""
-    entry = tf.op_def(name.removeprefix("tf."))
-    outputs = entry.outputs if entry and len(entry.outputs) > 1 else ()
-    return named(*("*" * output.is_list + output.name for output in outputs))
+    if len(op.results) == 1:
+        return [("cst", 1)] if op.name == "tf.Const" else ()
+    entry = tf.op_def(op.name.removeprefix("tf.")) if op.name in _defined() else None
+    if entry is None or len(entry.outputs) == 1:
+        return ()
+    if isinstance(sizes := op.attrs.get("resultSegmentSizes"), tuple):
+        return [(output.name, int(size)) for output, size in zip(entry.outputs, sizes, strict=False)]
+    return named(*("*" * output.is_list + output.name for output in entry.outputs))(op)
 
 
-DIALECTS["tf"] = Syntax(result_names=lambda op: _namer(op.name)(op) if len(op.results) > 1 else ())
-syntax("tf.Const", result_names=named("cst"))
+DIALECTS["tf"] = Syntax(result_names=_result_names, properties=lambda op: _defined().get(op.name, ()))

@@ -40,10 +40,13 @@ def _parse_replicate(p: Parser, op: Op) -> None:
     op.attrs[_SEGMENTS] = (np.int32(len(replicated) * count), np.int32(len(packed)))
 
 
-def _print_replicate(p: Printer, op: Op) -> str:
+def _print_replicate(p: Printer, op: Op) -> str | None:
     count, end = int(op["n"]), int(op[_SEGMENTS][0])
-    inputs = [f"[{p.values(op.operands[start : start + count])}]" for start in range(0, end, count)]
-    inputs += map(p.value, op.operands[end:])
+    groups = [op.operands[start : start + count] for start in range(0, end, count)]
+    groups += [[packed] for packed in op.operands[end:]]
+    if any(v.type.plain != arg.type.plain for group, arg in zip(groups, op.body.args, strict=False) for v in group):
+        return None
+    inputs = [f"[{p.values(group)}]" if len(group) > 1 else p.values(group) for group in groups]
     pairs = ", ".join(f"{each} as {p.argument(arg)}" for each, arg in zip(inputs, op.body.args, strict=False))
     return f"{pairs and f'({pairs})'}{p.attrs(op.attrs, omit=(_SEGMENTS,))} {p.region(op.body, args=False)}"
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from atoll.dialects.tf_executor import CONTROL, TOKEN
+from atoll.dialects.tf_executor import CONTROL, FETCH, TOKEN, YIELD
 from atoll.ir import Op, Type
 from atoll.ir.text import Parser, Printer, syntax
 from atoll.ir.text.syntax import TYPES
 from atoll.ir.types import BOOL, I32
 
-from .common import named, parse_wrapped, region_ending_in, terminators, wrapped_text
+from .common import Node, named, region_ending_in, terminators
 
 _PREDICATE, _INDEX = Type(BOOL, ()), Type(I32, ())
 _MOST_OUTPUTS = 2**20
@@ -19,8 +19,8 @@ _Types = Callable[[Type, Op], Sequence[Type]]
 
 
 def _parse_graph(p: Parser, op: Op) -> None:
-    start, body = p.at, region_ending_in("tf_executor.fetch", p, op)
-    if body.followers or body.terminator.name != "tf_executor.fetch":
+    start, body = p.at, region_ending_in(FETCH, p, op)
+    if body.followers or body.terminator.name != FETCH:
         raise p.error("expected a single block that ends in a tf_executor.fetch", start)
     for value in body.yielded:
         if value.type != CONTROL:
@@ -30,22 +30,6 @@ def _parse_graph(p: Parser, op: Op) -> None:
 
 def _print_graph(p: Printer, op: Op) -> str:
     return f" {p.region(op.body)}{p.attrs(op.attrs)}"
-
-
-def _parse_island(p: Parser, op: Op) -> None:
-    controls = p.parenthesized_uses() if p.sees("(") else []
-    if p.accept_keyword("wraps"):
-        parse_wrapped(p, op, "tf_executor.yield")
-    else:
-        region_ending_in("tf_executor.yield", p, op)
-    p.connect(op, controls, [CONTROL] * len(controls), [*[value.type for value in op.body.yielded], CONTROL])
-    op.attrs = p.attrs()
-
-
-def _print_island(p: Printer, op: Op) -> str:
-    controls = f"({p.values(op.operands)})" if op.operands else ""
-    wrapped = wrapped_text(p, op)
-    return f"{controls} wraps {wrapped}" if wrapped else controls + _print_graph(p, op)
 
 
 @dataclass(frozen=True)
@@ -83,6 +67,7 @@ class _ShortForm:
         return f"{' ' * bool(op.operands)}{p.values(op.operands)}{self.types_text(p, op)}"
 
 
+_ISLAND = Node("wraps", YIELD, CONTROL)
 _FORWARD = _ShortForm(lambda t, _: [t], lambda t, _: [t, CONTROL])
 _SWITCH = _ShortForm(lambda t, _: [t, _PREDICATE], lambda t, _: [t, t, CONTROL])
 _SWITCH_N = _ShortForm(lambda t, _: [t, _INDEX], lambda t, op: [t] * op["num_outs"] + [CONTROL])
@@ -121,7 +106,7 @@ def _print_enter(p: Printer, op: Op) -> str:
     if op["parallel_iterations"] != op.spec.defaults["parallel_iterations"]:
         text += f" parallel_iterations {op['parallel_iterations']}"
     if op["is_constant"]:
-        text += " constant"
+        text += " constant "
     return text + _FORWARD.types_text(p, op, tuple(op.spec.properties))
 
 
@@ -155,7 +140,7 @@ def _known_type(text: str) -> str:
 _OUTPUT, _OUTPUTS = named("output", "control"), named("*outputs", "control")
 for _name, _parse, _print, _results in (
     ("graph", _parse_graph, _print_graph, None),
-    ("island", _parse_island, _print_island, _OUTPUTS),
+    ("island", _ISLAND.parse, _ISLAND.print, _OUTPUTS),
     ("Switch", _SWITCH.parse, _SWITCH.print, named("falseOutput", "trueOutput", "control")),
     ("_SwitchN", _parse_switch_n, _print_switch_n, _OUTPUTS),
     ("Merge", _MERGE.parse, _MERGE.print, named("output", "value_index", "control")),
@@ -168,4 +153,4 @@ for _name, _parse, _print, _results in (
 ):
     syntax(f"tf_executor.{_name}", parse=_parse, print=_print, result_names=_results)
 TYPES["!tf_executor"] = _known_type
-terminators("tf_executor.fetch", "tf_executor.yield")
+terminators(FETCH, YIELD)

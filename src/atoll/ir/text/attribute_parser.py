@@ -9,9 +9,11 @@ from ..attributes import UNIT, FunctionType, ShapeAttr, Symbol, Verbatim
 from ..diagnostics import NOWHERE, Loc
 from ..types import BF16, BOOL, F32, F64, I64, RESOURCE, VARIANT, DType, PartialShape, Type, bare, dtype_named
 from .attribute_text import IDENTIFIER, attribute_text, name_text
-from .elements import NUMBER, BadLiteral, Elements, numbers
-from .scanner import STRING, Scanner, token
+from .elements import NUMBER, Elements
+from .numbers import BadLiteral, numbers
+from .scanner import Scanner, token
 from .syntax import TYPES
+from .tensor_proto import proto_array
 
 _ALIAS_NAME = r"[#!][\w$.-]++"
 _PREFIXED_NAME = token(_ALIAS_NAME)
@@ -20,6 +22,7 @@ _SCALAR_TYPE = token(r"(?:[su]?i\d+|f(?:16|32|64|80|128|\dE\w+)|bf16|tf32|index|
 _DIMENSIONS = token(r"\*\s*x|(?:(?:\d{1,18}|\?)\s*x\s*)*+")
 _SHAPE = token(r"\*|(?:(?:\d{1,18}|\?)\s*x?\s*)*+")
 _DIMENSION = re.compile(r"\d+|\?")
+_NODE_LOCATION = token(r'loc\("[^"\\\n]*+"\)')
 _RANGE_END = token(r"\d*:\d+")
 _WORD = re.compile(IDENTIFIER)
 _ELEMENTS_KEPT_AS_TEXT = ("sparse", "dense_resource", "affine_map", "affine_set", "strided")
@@ -28,11 +31,17 @@ _ELEMENTS_KEPT_AS_TEXT = ("sparse", "dense_resource", "affine_map", "affine_set"
 _TENSOR = r"tensor<[^<>\n]*+(?:<[^<>\n]*+(?:<[^<>\n]*+>[^<>\n]*+)*+>[^<>\n]*+)*+>"
 _TENSOR_TEXT = token(_TENSOR)
 _SIGNATURE_TEXT = token(rf"\([^()\n]*+\) -> (?:{_TENSOR}|\([^()\n]*+\))")
-_DICTIONARY_TEXT = token(rf'(?=[^}}]{{0,1000}}+\}})\{{[^{{}}"]*+(?:{STRING}[^{{}}"]*+)*+\}}')
+_DICTIONARY_TEXT = token(r"\{[^}]{0,1000}+\}")
+_PROPERTIES_TEXT = token(r"<\{[^}]{0,1000}+\}>")
 
 
 def _dimensions(text: str) -> PartialShape | None:
     return None if "*" in text else tuple(None if dim == "?" else int(dim) for dim in _DIMENSION.findall(text))
+
+
+def _node(text: str) -> Loc:
+    name, _, function = text.partition("@")
+    return Loc(name, function)
 
 
 class AttributeParser(Scanner):
@@ -135,9 +144,11 @@ class AttributeParser(Scanner):
 
     def properties(self) -> dict[str, Any]:
         """`<{a = 1}>`, or nothing."""
-        if not self.accept("<"):
-            return {}
-        attrs = self.attrs()
+        return dict(self.remembered(_PROPERTIES_TEXT, self._properties)) if self.sees("<") else {}
+
+    def _properties(self) -> dict[str, Any]:
+        self.expect("<")
+        attrs = self._dictionary()
         self.expect(">")
         return attrs
 
@@ -235,9 +246,12 @@ class AttributeParser(Scanner):
         self.at = start
         return self._verbatim("dense")
 
-    def _verbatim(self, name: str) -> Verbatim:
+    def _verbatim(self, name: str) -> Any:
         text = name + self.angled()
-        return Verbatim(f"{text} : {self.type()!r}" if self.accept(":") else text)
+        if not self.accept(":"):
+            return Verbatim(text)
+        type = self.type()
+        return Verbatim(f"{text} : {type!r}") if (array := proto_array(text, type)) is None else array
 
     def _symbol_reference(self) -> Symbol | Verbatim:
         names = [self.symbol()]
@@ -264,9 +278,11 @@ class AttributeParser(Scanner):
 
     def location(self) -> Loc | None:
         """`loc(...)`, or nothing."""
-        if not self.sees("loc") or not self.accept_keyword("loc"):
+        if not self.sees("loc"):
             return None
-        return self._parenthesized_location()
+        if commonest := self.accept_token(_NODE_LOCATION):
+            return _node(commonest[len('loc("') : -len('")')])
+        return self._parenthesized_location() if self.accept_keyword("loc") else None
 
     def _parenthesized_location(self) -> Loc:
         self.expect("(")
@@ -300,8 +316,8 @@ class AttributeParser(Scanner):
             if self.accept_keyword("to"):  # of a range only the start is kept
                 self.token(_RANGE_END, "the end of a range")
             return loc
-        name, _, function = text.partition("@")
-        if not self.sees("("):
-            return Loc(name, function)
-        place = self._parenthesized_location()
-        return (Loc(parts=(place,)) if place.name or place.caller else place)._replace(name=name, function=function)
+        node = _node(text)
+        place = self._parenthesized_location() if self.sees("(") else NOWHERE
+        if place.name or place.caller:
+            return node._replace(parts=(place,))
+        return place._replace(name=node.name, function=node.function)

@@ -12,6 +12,7 @@ from ..attributes import UNIT, FunctionType, ShapeAttr, Symbol, Verbatim, is_spl
 from ..diagnostics import Loc
 from ..types import BOOL, F32, F64, I64, Array, DType, Type, dtype_of, type_of
 from .numbers import float_text, rounded, to_bytes
+from .tensor_proto import proto_text
 
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_$.]*+"
 _is_identifier = re.compile(IDENTIFIER).fullmatch
@@ -124,11 +125,14 @@ def _element_text(element: Any, dtype: DType) -> str:
 
 def _elements_text(array: Array, elide_over: int | None) -> str:
     dtype = dtype_of(array)
+    is_elided = elide_over is not None and array.size > elide_over
+    if dtype.kind == "quantized" and not is_elided:
+        return proto_text(array)
     if array.size == 0:
         return "dense<>"
     if array.size == 1 or is_splat(array) or _is_uniform(array):
         return f"dense<{_element_text(array.item(0), dtype)}>"
-    if elide_over is not None and array.size > elide_over:
+    if is_elided:
         return "dense_resource<__elided__>"
     if array.size > _MOST_LISTED and dtype is not BOOL and array.dtype != object:
         return f'dense<"0x{to_bytes(array, dtype).hex().upper()}">'

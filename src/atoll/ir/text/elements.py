@@ -1,4 +1,4 @@
-"""Reading numbers, and the elements of `dense<...>`."""
+"""Reading the elements of `dense<...>`."""
 
 from __future__ import annotations
 
@@ -9,44 +9,11 @@ from typing import Any
 import numpy as np
 
 from ..types import BOOL, F32, F64, STRING, Array, DType, Type
-from .numbers import from_bytes, item_size, rounded
+from .numbers import BadLiteral, constant_shape, from_bytes, item_size, numbers
 from .scanner import Scanner, token
 
-MAX_ELEMENTS = 2**48
-_MAX_RANK = 64  # NumPy's
 NUMBER = token(r"-?(?:0x[0-9A-Fa-f]{1,32}|\d{1,400}(?:\.\d*(?:[eE][-+]?\d+)?)?)(?!\d)|true\b|false\b")
 _HEX_STRING = re.compile(r'"0x([0-9A-Fa-f]*+)"\s*>')
-
-
-class BadLiteral(Exception):
-    """A literal does not fit its type."""
-
-
-def numbers(literals: list[str], dtype: DType) -> Array:
-    """A flat array of a float, integer or boolean type."""
-    if dtype.is_float:
-        return rounded([_float(literal, dtype) for literal in literals], dtype)
-    values = [_integer(literal) for literal in literals]
-    bits = 1 if dtype is BOOL else 8 * dtype.numpy.itemsize
-    lowest = 0 if dtype.numpy.kind == "u" else -(2 ** (bits - 1))
-    if values and not lowest <= min(values) <= max(values) < 2**bits:
-        raise BadLiteral(f"integer out of range for {dtype!r}")
-    # An integer type has no sign in MLIR: 255 is another way to write -1 in i8.
-    return np.array([value % 2**bits for value in values], f"u{dtype.numpy.itemsize}").view(dtype.numpy)
-
-
-def _integer(literal: str) -> int:
-    if "." in literal:
-        raise BadLiteral(f"expected an integer, but found {literal}")
-    return int(literal == "true") if literal.isalpha() else int(literal, 16 if "x" in literal else 10)
-
-
-def _float(literal: str, dtype: DType) -> float:
-    if "." in literal:
-        return float(literal)
-    if not literal.startswith("0x") or int(literal, 16) >= 256 ** item_size(dtype):
-        raise BadLiteral(f"expected a float with a point, or the bits of an {dtype!r}, but found {literal}")
-    return float(from_bytes(int(literal, 16).to_bytes(item_size(dtype), "little"), dtype)[0])
 
 
 class Elements:
@@ -83,11 +50,7 @@ class Elements:
 
     def array(self, type: Type) -> Array:
         """A read-only array; a splat stores one element."""
-        if not type.is_tensor or not type.is_static:
-            raise BadLiteral("elements need a tensor type of static shape")
-        shape: Any = type.shape
-        if len(shape) > _MAX_RANK or math.prod(filter(None, shape)) > MAX_ELEMENTS:
-            raise BadLiteral(f"a constant may have at most {_MAX_RANK} dimensions and {MAX_ELEMENTS:,} elements")
+        shape = constant_shape(type)
         if self._shape and self._shape != shape:
             raise BadLiteral(f"the elements have shape {list(self._shape)}, but the type has {list(shape)}")
         size = math.prod(shape)

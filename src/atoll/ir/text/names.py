@@ -63,7 +63,7 @@ class Names:
             return
         suggest = None if self._generic else syntax_of(op.name).result_names
         groups: ResultNames = suggest(op) if suggest else ()
-        if not groups or sum(size for _, size in groups) != len(op.results):
+        if not groups or sum(max(size, 0) for _, size in groups) != len(op.results):
             self.results[op] = self._name_group(f"%{counters.value}", op.results)
             counters.value += 1
             return

@@ -1,16 +1,23 @@
-"""Floats as MLIR spells them, and the bytes of arrays as it stores them."""
+"""Numbers as MLIR spells them, both ways, and the bytes of arrays as it stores them."""
 
 from __future__ import annotations
 
 import math
+from typing import cast
 
 import numpy as np
 
-from ..types import BF16, F16, F32, F64, Array, DType, as_array
+from ..types import BF16, BOOL, F16, F32, F64, Array, DType, Type, as_array
 
 _DIGITS = {BF16: 4, F16: 5, F32: 9, F64: 17}  # enough to tell any two values apart
+_MAX_ELEMENTS = 2**48
+_MAX_RANK = 64  # NumPy's
 _SHORT_DIGITS = 6
 _MOST_PADDING = 3  # zeros between the point and the digits, beyond which an exponent is used
+
+
+class BadLiteral(Exception):
+    """A literal does not fit its type."""
 
 
 def item_size(dtype: DType) -> int:
@@ -36,6 +43,42 @@ def rounded(values: object, dtype: DType) -> Array:
     with np.errstate(over="ignore"):
         array = as_array(values, dtype)
     return from_bytes(to_bytes(array, dtype), dtype).reshape(array.shape) if dtype is BF16 else array
+
+
+def constant_shape(type: Type) -> tuple[int, ...]:
+    if not type.is_tensor or not type.is_static:
+        raise BadLiteral("elements need a tensor type of static shape")
+    shape = cast(tuple[int, ...], type.shape)
+    if len(shape) > _MAX_RANK or math.prod(filter(None, shape)) > _MAX_ELEMENTS:
+        raise BadLiteral(f"a constant may have at most {_MAX_RANK} dimensions and {_MAX_ELEMENTS:,} elements")
+    return shape
+
+
+def numbers(literals: list[str], dtype: DType) -> Array:
+    """A flat array of a float, integer or boolean type."""
+    if dtype.is_float:
+        return rounded([_float(literal, dtype) for literal in literals], dtype)
+    values = [_integer(literal) for literal in literals]
+    bits = 1 if dtype is BOOL else 8 * dtype.numpy.itemsize
+    lowest = 0 if dtype.numpy.kind == "u" else -(2 ** (bits - 1))
+    if values and not lowest <= min(values) <= max(values) < 2**bits:
+        raise BadLiteral(f"integer out of range for {dtype!r}")
+    # An integer type has no sign in MLIR: 255 is another way to write -1 in i8.
+    return np.array([value % 2**bits for value in values], f"u{dtype.numpy.itemsize}").view(dtype.numpy)
+
+
+def _integer(literal: str) -> int:
+    if "." in literal:
+        raise BadLiteral(f"expected an integer, but found {literal}")
+    return int(literal == "true") if literal.isalpha() else int(literal, 16 if "x" in literal else 10)
+
+
+def _float(literal: str, dtype: DType) -> float:
+    if "." in literal:
+        return float(literal)
+    if not literal.startswith("0x") or int(literal, 16) >= 256 ** item_size(dtype):
+        raise BadLiteral(f"expected a float with a point, or the bits of an {dtype!r}, but found {literal}")
+    return float(from_bytes(int(literal, 16).to_bytes(item_size(dtype), "little"), dtype)[0])
 
 
 def float_text(value: float, dtype: DType = F64) -> str:

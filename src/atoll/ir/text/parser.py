@@ -16,6 +16,7 @@ from .syntax import GENERIC, OPS, SUCCESSORS
 _SUFFIX = r"[\w$.-]++"
 _VALUE_NAME = token(f"%{_SUFFIX}")
 _USE = re.compile(rf"(%{_SUFFIX}(?:#\d+)?){SPACE}(,{SPACE}(?=%))?", re.ASCII)
+_PRINTED_USES = token(r"\(%\w++(?:, %\w++)*+\)")
 _RESULT = re.compile(rf"(%{_SUFFIX})\s*(?::\s*([1-9]\d{{0,8}}))?{SPACE}([,=]){SPACE}", re.ASCII)
 _LABEL = token(rf"\^{_SUFFIX}")
 _METADATA = token(r"\{-#(?s:.*?)#-\}")
@@ -80,6 +81,8 @@ class Parser(AttributeParser):
         return names
 
     def parenthesized_uses(self) -> list[str]:
+        if commonest := self.accept_token(_PRINTED_USES):
+            return commonest[1:-1].split(", ")
         self.expect("(")
         names = self.uses()
         self.expect(")")

@@ -32,7 +32,7 @@ class Printer:
         self._names = Names(root, generic)
         self._types = _TypeTexts()
         self._indent = ""
-        self._default_dialect = ""
+        self._default_dialect = "builtin"
 
     def value(self, value: Value) -> str:
         return self._names.values.get(value, "<<UNKNOWN SSA VALUE>>")
@@ -66,11 +66,6 @@ class Printer:
         shown = {key: value for key, value in attrs.items() if key not in omit} if omit else attrs
         return f"{keyword and ' '}{keyword} {dictionary_text(shown, self._elide_over)}" if shown else ""
 
-    def properties(self, op: Op, attrs: Mapping[str, Any]) -> str:
-        """` <{a = 1}>`, of those attributes that belong to the op's definition."""
-        own = {key: value for key, value in attrs.items() if key in op.spec.properties}
-        return f" <{dictionary_text(own, self._elide_over)}>" if own else ""
-
     def location(self, loc: Loc) -> str:
         return f" loc({location_text(loc)})" if self._debug_info else ""
 
@@ -101,19 +96,19 @@ class Printer:
 
     def generic(self, op: Op) -> str:
         """The generic form, without results and location."""
-        shown = syntax_of(op.name).shown_attrs
-        attrs = shown(op) if shown else op.attrs
         text = f"{string_text(op.name)}({self.values(op.operands)})"
-        if SUCCESSORS in attrs:
-            attrs = dict(attrs)
-            text += f"[{', '.join(map(self.label, attrs.pop(SUCCESSORS)))}]"
-        if attrs:
-            text += self.properties(op, attrs)
+        if not op.attrs and not op.regions:
+            return f"{text} : {self.signature(op)}"
+        syntax = syntax_of(op.name)
+        others = dict(syntax.shown_attrs(op) if syntax.shown_attrs else op.attrs)
+        if SUCCESSORS in others:
+            text += f"[{', '.join(map(self.label, others.pop(SUCCESSORS)))}]"
+        names = syntax.properties(op) if syntax.properties else op.spec.properties
+        if properties := {name: others.pop(name) for name in names if name in others}:
+            text += f" <{dictionary_text(properties, self._elide_over)}>"
         if op.regions:
             text += f" ({', '.join([self.region(region) for region in op.regions])})"
-        if attrs:
-            text += self.attrs(attrs, omit=op.spec.properties)
-        return f"{text} : {self.signature(op)}"
+        return f"{text}{self.attrs(others)} : {self.signature(op)}"
 
     def _block_header(self, block: Block, region: Block) -> str:
         args = f"({', '.join(map(self.argument, block.args))})" if block.args else ""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -25,6 +25,7 @@ class Syntax:
     # Returns what follows the op's name, or None for the generic form.
     print: Callable[[Printer, Op], str | None] | None = None
     result_names: Callable[[Op], ResultNames] | None = None
+    properties: Callable[[Op], Collection[str]] | None = None  # in place of those in the op's spec
     default_dialect: str = ""  # ops of this dialect drop its prefix directly inside this op
     # For an op that holds other attributes in memory than text shows: the way out, and the way in.
     shown_attrs: Callable[[Op], dict[str, Any]] | None = None

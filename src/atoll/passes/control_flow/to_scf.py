@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from atoll.dialects import control, func, scf
+from atoll.dialects import control, func, scf, tf
 from atoll.ir import Block, Builder, Op, Type, Value, function_pass
 from atoll.ir.types import BOOL, bare
 
@@ -14,6 +14,7 @@ def to_scf(function: Op) -> None:
     """Turns tf.IfRegion into scf.if, and tf.WhileRegion into scf.while.
 
     In `scf` the types along each edge are equal, not just compatible, so casts are added where they differ.
+    Constants move out of loops.
     """
     for op in function.walk(control.IF, control.WHILE):
         results = [result.type for result in op.results]
@@ -23,6 +24,8 @@ def to_scf(function: Op) -> None:
                 _end_with(scf.YIELD, region, region.yielded, results)
         else:
             cond, body = op.regions
+            for constant in op.walk(*tf.CONSTANTS):
+                constant.move_before(op)
             carried = [arg.type for arg in cond.args]
             op.set_operands(_cast(Builder(op), op.operands, carried))
             condition = _condition(Builder(cond.terminator), cond.yielded[0])
