@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import BinaryIO, Unpack
 
 from atoll import outputs, pipeline, sources
-from atoll.dialects import stablehlo, tf_saved_model
+from atoll.dialects import stablehlo, tf_saved_model, tfl
 from atoll.ir import Array, Op, UsageError, Value
 from atoll.ir.diagnostics import printable
 from atoll.ir.passes import Observer, run_passes
@@ -102,7 +102,8 @@ def convert(
         outputs.check_is_no_part_of(path, Path(model))
     with _no_collection(), outputs.replacing(path) if path else nullcontext(io.BytesIO()) as file:
         module = sources.read(model, **selection)
-        run_passes(module, [] if raw else pipeline.passes(target, options), observe)
+        passes = pipeline.passes_from_tflite if tfl.SCHEMA_VERSION in module.attrs else pipeline.passes
+        run_passes(module, [] if raw else passes(target, options), observe)
         signatures, ops = (
             signatures_of(module, stablehlo if target == "stablehlo" else tf_saved_model),
             _count_ops(module),

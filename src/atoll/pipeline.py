@@ -35,3 +35,10 @@ def passes(target: str, options: Options) -> list[Pass]:
     lowering: list[Pass] = importlib.import_module(f"atoll.targets.{target}").passes(options)
     # TensorFlow runs any op as it is, so a GraphDef needs only some of the way.
     return lowering if target == "graphdef" else [*INLINED, *TO_CORE, *lowering]
+
+
+def passes_from_tflite(target: str, options: Options) -> list[Pass]:
+    """For a module that is in LiteRT's ops already."""
+    from atoll.targets.tflite.raising import raise_to_tf
+
+    return [] if target in ("tflite", "mlir") else [raise_to_tf, *passes(target, options)]
