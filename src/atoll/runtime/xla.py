@@ -64,11 +64,19 @@ class XLA:
             if not all(arg.type.has_static_shape for arg in function.arguments):
                 for arg, shape in zip(main.arguments, shapes, strict=True):
                     arg.set_type(ir.RankedTensorType.get(shape, arg.type.element_type))
-                types = ir.FunctionType.get([arg.type for arg in main.arguments], main.type.results)
+                returned = main.entry_block.operations[-1].operands
+                types = ir.FunctionType.get([arg.type for arg in main.arguments], [value.type for value in returned])
                 main.attributes["function_type"] = ir.TypeAttr.get(types)
-                code = _jax.mlir.refine_polymorphic_shapes(mlir.module_to_bytecode(module))
+                code = _refined(mlir.module_to_bytecode(module))
         backend = get_backend("cpu")
         return backend.compile_and_load(code, backend.devices()[:1], get_compile_options(1, 1))
+
+
+def _refined(code: bytes) -> Any:
+    try:
+        return _jax.mlir.refine_polymorphic_shapes(code)
+    except jax.errors.JaxRuntimeError as error:
+        raise UsageError("XLA cannot fix this model's shapes from its inputs'. Convert it with --input-shape.") from error
 
 
 def _dtype(type: Any) -> np.dtype[Any]:

@@ -129,8 +129,9 @@ class _Run:
     def atom(self, atom: Atom, limit: float) -> Interval:
         if atom.kind in ("min", "max"):
             return self.interval(Size({(atom,): 1}), limit)
-        if atom.kind == "floordiv":
-            return self.interval(atom.args[0], limit) // self.interval(atom.args[1], limit)
+        if atom.kind in ("floordiv", "mod"):
+            x, y = (self.interval(arg, limit) for arg in atom.args)
+            return x % y if atom.kind == "mod" else x // y
         state = self.states[atom.args[0]]
         return (state.dims[atom.args[1]] if atom.kind == "dim" else state.elements).capped(limit)
 

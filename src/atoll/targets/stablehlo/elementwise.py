@@ -72,9 +72,7 @@ def _floor_divide(h: Emitter, x: Value, y: Value) -> Value:
 
 @lowers("FloorMod")
 def _floor_mod(h: Emitter, x: Value, y: Value) -> Value:
-    """StableHLO's remainder has the sign of `x`, and TensorFlow's that of `y`."""
-    remainder = h.apply("remainder", x, y)
-    return h.where(h.signs_differ(remainder, y), remainder + y, remainder)
+    return x % y
 
 
 @lowers("LeftShift", "RightShift")

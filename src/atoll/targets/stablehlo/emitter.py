@@ -6,6 +6,7 @@ StableHLO spells most ops twice: for fixed shapes and for open ones. The choice 
 from __future__ import annotations
 
 import functools
+from collections import ChainMap
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
@@ -54,6 +55,7 @@ class Emitter(ir.Builder):
     def __init__(self) -> None:
         super().__init__()
         self.lowered: dict[Value, Value] = {}
+        self._sizes: ChainMap[Dim, Value] = ChainMap()  # a map for each region that is being built
 
     def op(
         self,
@@ -69,9 +71,10 @@ class Emitter(ir.Builder):
         return self.create(f"stablehlo.{name}", operands, [type], attrs, regions).results[0]
 
     def region(self, types: Iterable[Type], build: Callable[..., Sequence[Value]]) -> Block:
-        block = Block(types)
+        block, self._sizes = Block(types), self._sizes.new_child()
         with self.at(block):
             self.create(stablehlo.RETURN, build(*block.args))
+        self._sizes = self._sizes.parents
         return block
 
     def combiner(self, name: str, dtype: DType) -> Block:
@@ -106,7 +109,7 @@ class Emitter(ir.Builder):
             return self.compare(_COMPARISONS[symbol], *operands)
         if symbol in _ARITHMETIC:
             return self.apply(_ARITHMETIC[symbol], *operands)
-        return self.floor_divide(*self.aligned(*operands))
+        return self._divide_flooring(*self.aligned(*operands))[symbol == "%"]
 
     def compare(self, direction: str, *operands: Operand, **attrs: Any) -> Value:
         how = enum("comparison_direction", direction)
@@ -119,25 +122,22 @@ class Emitter(ir.Builder):
     def cast(self, x: Value, dtype: DType) -> Value:
         return x if x.dtype is dtype else self.apply("convert", x, dtype=dtype)
 
-    def floor_divide(self, x: Value, y: Value) -> Value:
-        """Of integers. StableHLO's division rounds towards zero."""
-        quotient = x / y
-        return self.where(self.signs_differ(self.apply("remainder", x, y), y), quotient - 1, quotient)
-
-    def signs_differ(self, remainder: Value, divisor: Value) -> Value:
-        return self.compare("NE", remainder, 0) & self.compare("NE", remainder < 0, divisor < 0)
+    def _divide_flooring(self, x: Value, y: Value) -> tuple[Value, Value]:
+        """Python's `divmod`. StableHLO rounds a quotient towards zero, so its remainder has the sign of `x`."""
+        quotient, remainder = x / y, self.apply("remainder", x, y)
+        if x.dtype.kind == "uint":
+            return quotient, remainder
+        signs = (self.apply("sign", each) for each in (remainder, y))
+        overshoots = self.compare("NE", remainder, 0) & self.compare("NE", *signs)
+        return self.where(overshoots, quotient - 1, quotient), self.where(overshoots, remainder + y, remainder)
 
     # Sizes
 
     def size(self, dim: Dim) -> Value:
-        """A dimension as a scalar."""
-        if not isinstance(dim, Size):
-            return self.const(dim, t.I32)
-        terms = []
-        for atoms, scale in dim.terms.items():
-            factors = [*map(self._atom, atoms), *[self.size(scale)] * (scale != 1 or not atoms)]
-            terms.append(functools.reduce(Value.__mul__, factors))
-        return functools.reduce(Value.__add__, terms)
+        """A dimension as a scalar, computed once."""
+        if dim not in self._sizes:
+            self._sizes[dim] = self._polynomial(dim) if isinstance(dim, Size) else self.const(dim, t.I32)
+        return self._sizes[dim]
 
     def sizes(self, dims: Sequence[Dim]) -> Value:
         """Dimensions as a vector."""
@@ -145,10 +145,21 @@ class Emitter(ir.Builder):
             return self.const(dims, t.I32)
         return self.concat([self.reshape(self.size(dim), (1,)) for dim in dims], 0)
 
+    def _polynomial(self, size: Size) -> Value:
+        terms = []
+        for atoms, scale in size.terms.items():
+            if size.terms == {atoms[:1]: 1}:
+                return self._atom(atoms[0])
+            factors = [*(Size({(atom,): 1}) for atom in atoms), *[scale] * (scale != 1 or not atoms)]
+            terms.append(functools.reduce(Value.__mul__, map(self.size, factors)))
+        return functools.reduce(Value.__add__, terms)
+
     def _atom(self, atom: Atom) -> Value:
         if atom.kind not in ("dim", "element"):
             x, y = map(self.size, atom.args)
-            return x // y if atom.kind == "floordiv" else self.apply(f"{atom.kind}imum", x, y)
+            if atom.kind in ("min", "max"):
+                return self.apply(f"{atom.kind}imum", x, y)
+            return x // y if atom.kind == "floordiv" else x % y
         origin, position = self.lowered.get(atom.args[0], atom.args[0]), atom.args[1]
         if atom.kind == "dim":
             return self.op("get_dimension_size", [origin], (), t.I32, dimension=position)
@@ -191,13 +202,14 @@ class Emitter(ir.Builder):
     def slice(self, x: Value, starts: Sequence[Dim], shape: Shape) -> Value:
         if x.shape == shape:
             return x
-        limits, steps = [start + length for start, length in zip(starts, shape, strict=True)], [1] * x.rank
         if is_fixed([*starts, *shape]):
-            bounds = {"start_indices": starts, "limit_indices": limits, "strides": steps}
-            return self.op("slice", [x], shape, None, (), **{key: integers(value) for key, value in bounds.items()})
+            limits = integers(start + length for start, length in zip(starts, shape, strict=True))
+            steps = integers([1] * x.rank)
+            return self.op("slice", [x], shape, start_indices=integers(starts), limit_indices=limits, strides=steps)
         if is_fixed(shape):
             return self.op("dynamic_slice", [x, *map(self.size, starts)], shape, slice_sizes=integers(shape))
-        return self.op("real_dynamic_slice", [x, *map(self.sizes, (starts, limits, steps))], shape)
+        first = self.sizes(starts)  # refinement finds the lengths only in limits of just this form
+        return self.op("real_dynamic_slice", [x, first, first + self.sizes(shape), self.sizes([1] * x.rank)], shape)
 
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
         return self.op("transpose", [x], [x.shape[axis] for axis in order], permutation=integers(order))

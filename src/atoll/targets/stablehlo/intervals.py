@@ -48,6 +48,9 @@ class Interval:
         corners = [x if math.isinf(x) else x // y for x in (self.low, self.high) for y in divisors]
         return Interval(min(corners), max(corners))
 
+    def __mod__(self, other: Interval) -> Interval:
+        return (other - ONE if other.low > 0 else other) | ZERO
+
     def widened(self, later: Interval) -> Interval:
         return Interval(
             -math.inf if later.low < self.low else self.low, math.inf if later.high > self.high else self.high
@@ -86,7 +89,7 @@ _ELEMENTWISE: dict[str, Callable[..., Interval]] = {
     "tf.FloorDiv": Interval.__floordiv__,
     "tf.Neg": Interval.__neg__,
     "tf.Abs": lambda x: (x | -x) & NATURAL,
-    "tf.FloorMod": lambda x, y: (y - ONE if y.low > 0 else y) | ZERO,
+    "tf.FloorMod": Interval.__mod__,
     "tf.Maximum": _each_end(max),
     "tf.Minimum": _each_end(min),
     "tf.LogicalOr": _each_end(max),

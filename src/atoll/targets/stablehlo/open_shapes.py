@@ -9,11 +9,13 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Sequence
 
-from atoll.ir import Dim, Op, Rules, Shape, Size, Value, sizes
+from atoll.ir import Dim, Op, Rules, Shape, Size, Value
 from atoll.ir import types as t
 from atoll.ir.rewrite import ANY_OP
 from atoll.ops import Builder, shapes
 from atoll.ops.elementwise import ELEMENTWISE
+from atoll.ops.math.indices import along, clip, iota, unravel
+from atoll.ops.math.scans import _scan as scan
 from atoll.ops.shapes import axis_of, contents, with_dim
 
 from .emitter import is_fixed
@@ -24,22 +26,6 @@ SEGMENTS = tuple(f"tf.UnsortedSegment{how}" for how in ("Sum", "Prod", "Max", "M
 
 def is_open(op: Op) -> bool:
     return not all(value.type.is_static for value in (*op.operands, *op.results))
-
-
-def along(b: Builder, vector: Value, axis: int, rank: int) -> Value:
-    """A vector, shaped to broadcast along one axis of a tensor."""
-    return b.reshape(vector, [vector.shape[0], *[1] * (rank - axis - 1)])
-
-
-def coordinates(b: Builder, flat: Value, shape: Shape) -> Value:
-    """Positions in a flattened tensor as vectors of indices, along a new last axis."""
-    if not shape:
-        return b.full([*flat.shape, 0], 0)
-    indices = []
-    for dim in reversed(shape[1:]):
-        indices.append(flat % sizes.maximum(dim, 1))
-        flat //= sizes.maximum(dim, 1)
-    return b.Pack(flat, *reversed(indices), axis=-1)
 
 
 def _stretched(b: Builder, x: Value, shape: Sequence[Dim | None]) -> Value:
@@ -135,13 +121,13 @@ def reshape_by_gather(b: Builder, op: Op) -> Value | None:
         source, shape = source[:-1], shape[:-1]
     flat = b.const(0)
     for axis, dim in enumerate(shape):
-        flat = flat * dim + along(b, b.arange(dim), axis, len(shape))
-    return b.GatherNd(x, coordinates(b, flat, source))
+        flat = flat * dim + iota(b, shape, axis)
+    return b.GatherNd(x, unravel(b, flat, b.value(source, t.I32)))
 
 
 def _resolved(b: Builder, wanted: Shape, inferred: Shape, total: Dim) -> Shape:
     """The dimensions of a reshape, where any that comes from data may turn out to be -1."""
-    rest = b.Maximum(b.Abs(b.value(shapes.product(wanted))), 1)
+    rest = b.Maximum(-shapes.product(wanted), 1)
     return tuple(
         known
         if isinstance(known, int) or known == dim
@@ -197,7 +183,7 @@ def update_by_gather(b: Builder, op: Op) -> Value | None:
     for axis, (dim, length, first) in enumerate(zip(x.shape, update.shape, contents(start), strict=True)):
         if length != dim:
             # One more entry is there to be read outside the update, which may be empty.
-            offsets = b.arange(dim) - b.Minimum(b.Maximum(first, 0), dim - length)
+            offsets = b.arange(dim) - clip(b, b.value(first), 0, dim - length)
             hit = (offsets >= 0) & (offsets < length)
             spare = b.full(with_dim(update.shape, axis, 1), 0, x.dtype)
             update = b.GatherV2(b.concat([update, spare], axis), b.where(hit, offsets, length), axis)
@@ -207,15 +193,6 @@ def update_by_gather(b: Builder, op: Op) -> Value | None:
 
 @WITHOUT_BOUNDS.on("tf.Cumsum")
 def running_sum_by_doubling(b: Builder, op: Op) -> Value | None:
-    """A window has a fixed size. Each round here adds what lies twice as far away."""
+    """The window that StableHLO sums has a fixed size."""
     x, axis = op.operands[0], axis_of(op.operands[1], op.result.rank)
-    if isinstance(length := x.shape[axis], int):
-        return None
-
-    def shifted(y: Value, distance: Value) -> Value:
-        sources = b.arange(length) + (distance if op["reverse"] else -distance)
-        exists = (sources >= 0) & (sources < length)
-        return b.where(along(b, exists, axis, y.rank), b.GatherV2(y, b.where(exists, sources, 0), axis), 0)
-
-    first, limit = shifted(x, b.const(1)) if op["exclusive"] else x, b.value(length, t.I32)
-    return b.loop([1, first], lambda step, _: step < limit, lambda step, y: [step * 2, y + shifted(y, step)])[1]
+    return None if isinstance(x.shape[axis], int) else scan(b, op, x, axis, b.AddV2, 0)

@@ -17,12 +17,13 @@ from atoll.ir import types as t
 from atoll.ir.rewrite import Failures
 from atoll.ir.sizes import Atom
 from atoll.ops import Builder, shapes
+from atoll.ops.math.indices import along
 from atoll.ops.reductions import REDUCTIONS
 from atoll.ops.shapes import axis_of, with_dim
 from atoll.passes.refusal import refuse
 
 from . import bounds, interface
-from .open_shapes import SEGMENTS, along, is_open
+from .open_shapes import SEGMENTS, is_open
 from .reductions import neutral
 
 _UNBOUNDED = Unsupported(

@@ -8,11 +8,11 @@ from atoll.ir import Op, Rules, Type, Undecided, Unsupported, Value
 from atoll.ir import types as t
 from atoll.ir.rewrite import ANY_OP
 from atoll.ops import Builder, decompose, shapes
+from atoll.ops.math.indices import flatten, unravel
 from atoll.passes.shapes.fold import FOLDING
 
 from . import elementwise, layout, linear, reductions  # noqa: F401
 from .emitter import LOWERINGS
-from .open_shapes import coordinates
 
 _DECOMPOSING = Rules()
 _STORAGE = {t.QI8: t.I8, t.QU8: t.U8, t.QI16: t.I16, t.QU16: t.U16, t.QI32: t.I32}
@@ -51,11 +51,11 @@ def range_from_zero(b: Builder, op: Op) -> Value | None:
 def positions_by_scatter(b: Builder, op: Op) -> Value:
     """The rank of a true element among the true ones is the row that its position goes to."""
     x = op.operands[0]
-    is_true = b.reshape(x if x.dtype is t.BOOL else b.NotEqual(x, 0), [shapes.size(x)])
+    is_true = flatten(b, x if x.dtype is t.BOOL else b.NotEqual(x, 0))
     ones = b.cast(is_true, t.I32)
     rows = b.where(is_true, b.Cumsum(ones, 0, exclusive=True), -1)
     flat = b.UnsortedSegmentSum(b.arange(shapes.size(x)), rows, b.Sum(ones, 0))
-    return b.cast(coordinates(b, flat, x.shape), t.I64)
+    return b.cast(unravel(b, flat, b.Shape(x)), t.I64)
 
 
 @_DECOMPOSING.on(ANY_OP)
