@@ -11,6 +11,7 @@ from atoll.passes.loops import unroll_loops
 from .. import Options
 from . import meaning  # noqa: F401
 from .control_flow import legalize_tf_while, outline_control_flow, reduce_while
+from .first_shapes import choose_first_shapes
 from .fuse import fuse
 from .legalize import legalize
 from .patterns import find_layers
@@ -26,6 +27,7 @@ def passes(options: Options) -> list[Pass]:
         find_layers,
         guard_loops,
         functools.partial(legalize, runtime=options.runtime),
+        choose_first_shapes,
         select_builtins,
         cse,
         fuse,

@@ -132,6 +132,12 @@ def shape_as_vector(b: Builder, op: Op) -> Value | None:
     return b.Reshape(x, b.Reshape(shape, [1])) if shape.rank == 0 else None
 
 
+@RULES.on("tf.BroadcastTo", "tf.Unpack")
+def same_elements(b: Builder, op: Op) -> Value | None:
+    x, result = op.operands[0], op.results[0]
+    return b.reshape(x, result.shape) if len(op.results) == 1 and shapes.size(x) == shapes.size(result) else None
+
+
 @RULES.on("tf.ReverseV2")
 def reverse_axis_by_axis(b: Builder, op: Op) -> Value | None:
     x, axes = op.operands

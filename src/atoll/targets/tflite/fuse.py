@@ -38,6 +38,15 @@ def _host(value: Value, names: tuple[str, ...]) -> Op | None:
     return op if op is not None and op[tfl.ACTIVATION] == "NONE" else None
 
 
+def _linear_source(x: Value) -> Value:
+    """An earlier value that can be scaled in place of `x`, such as the queries for the scores of attention."""
+    while x.sole_user and (op := x.made_by("tfl.reshape", "tfl.transpose", "tfl.batch_matmul")):
+        if op.operands[0].uses[op] > 1:
+            break
+        x = op.operands[0]
+    return x
+
+
 def _per_channel(constant: Array, x: Value, channels: int) -> Array | None:
     """One number for each channel, where these fill the last axes of `x` and the constant varies over no others."""
     shape = x.type.shape or ()
@@ -56,13 +65,16 @@ def scale_or_shift(b: Builder, op: Op) -> Value | None:
     x, other = op.operands
     if x.constant is not None and op.name in ("tfl.add", "tfl.mul"):
         x, other = other, x
-    if other.constant is None or (layer := _host(x, tuple(LAYERS))) is None or op[tfl.ACTIVATION] != "NONE":
+    if other.constant is None or op[tfl.ACTIVATION] != "NONE":
+        return None
+    source = _linear_source(x) if op.name in ("tfl.mul", "tfl.div") and other.rank == 0 else x
+    if (layer := _host(source, tuple(LAYERS))) is None:
         return None
     (axis, position), operands = LAYERS[layer.name], layer.operands.copy()
     weights, channels = operands[1], layer.result.shape[-1]
     has_bias = len(operands) > position and operands[position].type != tfl.NONE
     bias = operands[position].constant if has_bias else np.float32(0)
-    numbers = _per_channel(other.constant, x, channels) if isinstance(channels, int) else None
+    numbers = _per_channel(other.constant, source, channels) if isinstance(channels, int) else None
     if bias is None or numbers is None:
         return None
     b.move(layer)

@@ -16,7 +16,7 @@ from atoll.passes.refusal import refuse
 from atoll.passes.shapes import algebra
 from atoll.passes.shapes.fold import EXPANDING, FOLDING
 
-from . import forms, integers, ranks
+from . import delegation, forms, integers, ranks
 from .kernels import ANY_RANK, LITERT, Kernel
 
 _STRUCTURE = ("tf.Const", "tf.Complex", control.IF, control.WHILE, control.YIELD)
@@ -46,7 +46,7 @@ _RULES = Rules(
 def legalize(module: Op, *, runtime: str = "litert") -> None:
     """Says each tf op in the types, ranks and forms that LiteRT's kernels take."""
     fitter = _Fitter(LITERT)
-    rules = _RULES + Rules([(ANY_OP, fitter.fit)])
+    rules = _RULES + delegation.RULES + Rules([(ANY_OP, fitter.fit)])
     for function in func.functions(module):
         integers.forget_quantized_types(function)
         rewrite(function, rules, Builder())

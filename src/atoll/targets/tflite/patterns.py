@@ -107,7 +107,7 @@ def gated_activation(b: Builder, op: Op) -> Value | None:
     return None
 
 
-def _scaled(value: Value) -> tuple[Value, Value] | None:
+def scaled(value: Value) -> tuple[Value, Value] | None:
     """The varying and the constant factor of a product."""
     product = value.made_by("tf.Mul")
     for x, factor in (product.operands, product.operands[::-1]) if product else ():
@@ -120,9 +120,9 @@ def _scaled(value: Value) -> tuple[Value, Value] | None:
 def parametric_relu(b: Builder, op: Op) -> Value | None:
     """relu(x) - slopes * relu(-x)"""
     positive, negative = op.operands
-    if not positive.made_by("tf.Relu") or positive.dtype is not F32 or (scaled := _scaled(negative)) is None:
+    if not positive.made_by("tf.Relu") or positive.dtype is not F32 or (found := scaled(negative)) is None:
         return None
-    (x,), (mirrored, slopes) = positive.op.operands, scaled
+    (x,), (mirrored, slopes) = positive.op.operands, found
     negation = mirrored.op.operands[0].made_by("tf.Neg") if mirrored.made_by("tf.Relu") else None
     if negation is None or negation.operands[0] is not x or op.result.shape != x.shape or x.rank > 4:
         return None

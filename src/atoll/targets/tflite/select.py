@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from atoll.dialects import tf, tfl
-from atoll.ir import Builder, Op, Type, Value, function_pass, remove_dead_ops
+from atoll.ir import Builder, Op, PartialShape, Type, Value, function_pass, remove_dead_ops
 from atoll.ir import types as t
 from atoll.ops import shapes
 
@@ -182,3 +182,33 @@ def _table(b: Builder, op: Op) -> None:
 @_selects("LookupTableSizeV2")
 def _table_size(b: Builder, op: Op) -> None:
     become(op, [tfl.build(b, "hashtable_size", op.operands, Type(t.I64, (1,))), indices(b, [])], "reshape")
+
+
+@_selects("Slice")
+def _slice(b: Builder, op: Op) -> None:
+    """XNNPACK takes the rest of an open axis only from a strided slice."""
+    x, begin, size = op.operands
+    if begin.constant is None or size.constant is None or -1 not in size.constant or x.dtype is not t.F32:
+        become(op)
+    else:
+        end_mask = sum(1 << axis for axis, length in enumerate(shapes.integers(size)) if length == -1)
+        bounds = indices(b, begin.constant + size.constant), indices(b, np.ones_like(size.constant))
+        become(op, [x, begin, *bounds], "strided_slice", end_mask=end_mask)
+
+
+@_selects("Reshape")
+def _reshape(b: Builder, op: Op) -> None:
+    """A shape that is computed leaves all that follows to be planned while it runs. Unit axes need none."""
+    x, shape = op.operands
+    old, new = x.type.shape, op.result.type.shape
+    if shape.constant is None and old and new and None not in old:
+        if (axis := _unit_axis(new, old)) is not None:
+            return become(op, [x, indices(b, axis)], "expand_dims")
+        if (axis := _unit_axis(old, new)) is not None:
+            return become(op, [x], "squeeze", squeeze_dims=[axis])
+    return become(op)
+
+
+def _unit_axis(longer: PartialShape, shorter: PartialShape) -> int | None:
+    """The axis of size 1 by which alone two shapes differ."""
+    return next((a for a, dim in enumerate(longer) if dim == 1 and longer[:a] + longer[a + 1 :] == shorter), None)

@@ -1,0 +1,80 @@
+"""Rules that say an op as XNNPACK, LiteRT's default delegate, takes it. The kernels without it are far slower."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from atoll.ir import Op, Rules, Value
+from atoll.ir.types import F32
+from atoll.ops import Builder, decompose, shapes
+
+from .patterns import number, scaled
+
+RULES = Rules()
+MAX_RANK = 6
+_SMALL = 256  # elements, up to which a slow kernel costs less than another op
+
+
+def _is_worth_it(value: Value) -> bool:
+    return value.dtype is F32 and value.rank <= MAX_RANK and not (value.type.is_static and shapes.size(value) <= _SMALL)
+
+
+@RULES.on("tf.LogSoftmax")
+def in_steps(b: Builder, op: Op) -> Value | None:
+    return (decompose(b, op) or [None])[0] if _is_worth_it(op.result) else None
+
+
+@RULES.on("tf.BroadcastTo", "tf.Tile")
+def broadcast_by_product(b: Builder, op: Op) -> Value | None:
+    x, result = op.operands[0], op.result
+    if x.rank == 0 or x.constant is not None or not _is_worth_it(result) or result.names_a_size:
+        return None
+    pairs = list(zip(shapes.pad_rank(x.shape, result.rank), result.shape, strict=True))
+    if not all(dim in (1, wanted) for dim, wanted in pairs):
+        return None
+    return x * b.full([wanted if dim == 1 else 1 for dim, wanted in pairs], 1, F32)
+
+
+@RULES.on("tf.Unpack")
+def unpack_of_last_axis(b: Builder, op: Op) -> list[Value] | None:
+    """The kernel would copy element by element."""
+    (x,) = op.operands
+    if shapes.axis_of(op["axis"], x.rank) < x.rank - 1 or not _is_worth_it(x) or x.rank > 5:
+        return None
+    return [b.reshape(b.slice(x, -1, index, 1), x.shape[:-1]) for index in range(len(op.results))]
+
+
+@RULES.on("tf.MaxPool", "tf.AvgPool")
+def pool_of_one(b: Builder, op: Op) -> Value | None:
+    _, rows, columns, _ = op["strides"]
+    is_plain = op["data_format"] == "NHWC" and op["padding"] != "EXPLICIT" and max(op["ksize"]) == 1
+    return op.operands[0][:, ::rows, ::columns] if is_plain else None
+
+
+@RULES.on("tf.AddV2")
+def scale_and_shift(b: Builder, op: Op) -> Value | None:
+    """A batch normalisation that follows no layer takes one pass over an image as a depthwise convolution."""
+    product, shift = op.operands
+    if shift.constant is None or not product.sole_user or (found := scaled(product)) is None:
+        return None
+    x, scale = found
+    if x.rank != 4 or not _is_worth_it(x) or not scale.shape == shift.shape == x.shape[3:] or _follows_layer(x):
+        return None
+    weights = np.reshape(shapes.constant(scale), (1, 1, -1, 1))
+    return b.DepthwiseConv2dNative(x, weights, strides=[1] * 4, padding="VALID") + shift
+
+
+def _follows_layer(x: Value) -> bool:
+    """Whether a scale could be folded into weights, as it can behind their bias."""
+    while x.sole_user and (op := x.made_by("tf.AddV2", "tf.Sub")) and op.operands[1].constant is not None:
+        x = op.operands[0]
+    return bool(x.sole_user and x.op and ("Conv" in x.op.name or x.op.name in ("tf.BatchMatMulV2", "tf.Reshape")))
+
+
+@RULES.on("tf.Rsqrt")
+def root_that_may_be_zero(b: Builder, op: Op) -> Value | None:
+    """XNNPACK's reciprocal root of zero is NaN."""
+    (x,) = op.operands
+    floor = x.made_by("tf.AddV2", "tf.Maximum")
+    is_positive = floor is not None and any((number(operand) or 0) > 0 for operand in floor.operands)
+    return None if is_positive or x.dtype is not F32 else 1 / b.Sqrt(x)
