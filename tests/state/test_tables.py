@@ -62,6 +62,12 @@ def test_string_keys_and_values_in_a_loop(tmp_path):
     assert_converts(save(tmp_path / "m", serve, numbers, weights, names, words=WORDS), SENTENCES)
 
 
+def test_a_string_table_beside_a_variable(tmp_path):
+    table, total = static(["sea", "sand"], np.int64([4, 2]), -1), tf.Variable(np.int64(10))
+    path = save(tmp_path / "m", lambda words: {"y": total.assign_add(table[words][0])}, table, total, words=WORDS)
+    assert_converts(path, SENTENCES)
+
+
 def test_vocabulary_files(tmp_path):
     (tmp_path / "lines.txt").write_bytes(b"reef\r\nsea\r\nsand")
     (tmp_path / "columns.txt").write_text("2.5,sea\n-1,sand\n")

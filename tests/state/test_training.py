@@ -76,6 +76,7 @@ def test_a_keras_step_with_an_embedding_batch_norm_and_a_metric(tmp_path, packag
         return {"mean": mean.result(), "y": model(ids)}
 
     specs = {"ids": tf.TensorSpec([None, 2], tf.int32), "y": tf.TensorSpec([None, 2, 1])}
-    path = save(tmp_path / "m", train, list(train.get_concrete_function(**specs).variables), **specs)
+    totals = [v for v in train.get_concrete_function(**specs).variables if v.name.startswith(mean.name)]
+    path = save(tmp_path / "m", train, model, optimizer, mean, totals, **specs)  # Keras 3 does not track a metric's
     rng = np.random.default_rng(0)
     assert_converts(path, [{"ids": rng.integers(0, 6, (n, 2), np.int32), "y": normal(n, 2, 1)} for n in (5, 3, 4)])

@@ -94,6 +94,43 @@ def test_a_variable_changes_its_shape(tmp_path, shape):
     assert_converts(save(tmp_path / "m", serve, history, x=[None, 2]), [{"x": normal(n, 2)} for n in (2, 1, 4, 1)])
 
 
+def test_a_variable_starts_empty(tmp_path):
+    log = tf.Variable(tf.zeros([0]), shape=[None])
+    path = save(tmp_path / "m", lambda x: {"log": log.assign(tf.concat([log, x], 0))}, log, x=[None])
+    assert_converts(path, [{"x": normal(n)} for n in (0, 2, 3)])
+
+
+def test_a_fixed_variable_takes_a_value_of_open_shape(tmp_path):
+    last, total = tf.Variable(normal(3, 2)), tf.Variable(normal(3, 2, seed=1))
+
+    def serve(x):
+        before = last + total
+        last.assign(x * 2)
+        total.assign(tf.where(x > 0, x, before))
+        return {"before": before}
+
+    assert_converts(
+        save(tmp_path / "m", serve, last, total, x=[None, 2]), [{"x": normal(3, 2, seed=i)} for i in range(3)]
+    )
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "int64", "bool"])
+def test_variables_rotate(tmp_path, dtype):
+    def draw(seed):
+        return (normal(8, seed=seed) // 0.5).astype(dtype)
+
+    a, b, c = (tf.Variable(draw(seed)) for seed in range(3))
+
+    def serve(x):
+        old = [variable.read_value() for variable in (a, b, c)]
+        for variable, value in zip((a, b, c), (old[1], old[0], x), strict=True):
+            variable.assign(value)
+        return dict(zip("abc", old, strict=True))
+
+    path = save(tmp_path / "m", serve, a, b, c, x=tf.TensorSpec([8], dtype))
+    assert_converts(path, [{"x": draw(seed)} for seed in range(3, 6)])
+
+
 def test_a_change_of_rank_is_refused(tmp_path):
     last = tf.Variable(0.0, shape=tf.TensorShape(None))
     path = save(tmp_path / "m", lambda x: {"before": tf.reduce_sum(last), "after": last.assign(x)}, last, x=[3])

@@ -12,7 +12,7 @@ import numpy as np
 
 from atoll.dialects import resources
 from atoll.ir import Array, DType, Op, PartialShape, Undecided, Value
-from atoll.ir.types import I64
+from atoll.ir.types import I64, compatible
 
 from .. import shapes
 from ..builder import Builder
@@ -37,10 +37,15 @@ def _variable(state: State, *, op: Op) -> Array:
     return shared(state, op, [None])
 
 
+def _is_traced(handle: Value) -> bool:
+    """Whether the interpreter is decomposing an op, and so has the cell itself."""
+    return handle.constant is not None and resources.is_handle(handle)
+
+
 @shape_rule("ReadVariableOp")
 def _held_shape(handle: Value) -> PartialShape | None:
-    if handle.constant is not None:  # the interpreter is tracing an op, and has the cell itself
-        return tuple(_read({}, handle.constant).shape)
+    if _is_traced(handle):
+        return tuple(_read({}, shapes.constant(handle)).shape)
     held = resources.held_type(handle)
     return held and held.shape
 
@@ -81,10 +86,19 @@ def assign(b: Builder, handle: Value, value: Value) -> list[Value]:
     return b.op("AssignVariableOp", handle, value)
 
 
+@expands("AssignVariableOp")
+def _assign_in_shape(b: Builder, handle: Value, value: Value) -> list[Value] | None:
+    """A variable of fixed shape gets values of that shape, so that its state has one size on every target."""
+    held = resources.held_type(handle)
+    if held is None or not held.is_static or value.type.is_static or value.dtype.kind == "variant":
+        return None
+    return assign(b, handle, b.Reshape(value, held.shape)) if compatible(held.shape, value.type.shape) else None
+
+
 @expands("VariableShape")
 def _shape(b: Builder, handle: Value, *, out_type: DType) -> Value:
     held = resources.held_type(handle)
-    if handle.constant is not None:
+    if _is_traced(handle):
         return b.const(_held_shape(handle), out_type)
     if held is None:
         raise Undecided("the variable's element type is unknown")
