@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from atoll.dialects import tf
-from atoll.ir import Dim, Op, PartialShape, Size, Undecided, Unsupported, Value, sizes
+from atoll.ir import Dim, DType, Op, PartialShape, Size, Undecided, Unsupported, Value, sizes
 from atoll.ir.types import join_shapes, meet_shapes
 
 from .. import shapes
@@ -63,6 +63,12 @@ def written_shape(op: Op) -> PartialShape | None:
     if op.name == "tf.TensorListSplit":
         return (common_length(op.operands[2]), *item.shape[1:])
     return item.shape if op.name in ("tf.TensorListSetItem", "tf.TensorListPushBack") else item.shape[1:]
+
+
+def item_dtype(op: Op) -> DType | None:
+    """The type of the elements that an op writes or reads."""
+    item = op.results[op.name == "tf.TensorListPopBack"] if op.name in READS else operand(op, "item", "tensor")
+    return item and item.dtype.holding()
 
 
 def common_length(lengths: Value) -> int | None:

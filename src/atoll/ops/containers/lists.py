@@ -230,4 +230,4 @@ def _get_value(b: Builder, optional: Value, *, op: Op) -> Value:
 
 def _require_one(components: Sequence[Value]) -> None:
     if len(components) != 1:
-        raise Unsupported("the optional holds several tensors", "wrap each in an optional of its own")
+        raise Unsupported("the optional holds several tensors", "Wrap each in an optional of its own.")

@@ -52,6 +52,8 @@ class Buffer:
 
     @classmethod
     def from_rows(cls, b: Builder, layout: Layout, rows: Value) -> Buffer:
+        if rows.type.shape is None:
+            rows = b.Reshape(rows, b.Reshape(b.Shape(rows), [1 + len(layout.element)]))
         return cls(b, layout, rows, [b.full([dim(b, rows, 0)], dim(b, rows, axis)) for axis in layout.loose_axes])
 
     @classmethod

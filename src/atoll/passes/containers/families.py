@@ -7,19 +7,20 @@ from typing import TypeAlias
 
 from atoll.analysis import dataflow
 from atoll.dialects import control, func
-from atoll.dialects.resources import ASSIGN, LOCAL_VARIABLE, READ
+from atoll.dialects.resources import ASSIGN, READ
 from atoll.ir import Op, Symbol, Type, Value
+from atoll.ir.types import VARIANT
 from atoll.ops.containers.list_shapes import LIST_OPS
 
 Parts: TypeAlias = dict[Value, Sequence[Value]]  # the values that stand for each container
 
-VARIABLE_OPS = (LOCAL_VARIABLE, READ, ASSIGN)
+LIST = Type(VARIANT, ())
 ON_LISTS = ("tf.AddN", "tf.ZerosLike")
 _CARRIERS = frozenset(
     {*dataflow.IDENTITIES, *dataflow.CALLERS, *control.BRANCHES, *control.LOOPS, control.YIELD, "func.return"}
 )
-_PUTS = ("tf.TensorListSetItem", "tf.TensorListPushBack", ASSIGN)
-_TAKES = ("tf.TensorListGetItem", "tf.TensorListPopBack", READ)
+PUTS = ("tf.TensorListSetItem", "tf.TensorListPushBack", ASSIGN)
+TAKES = ("tf.TensorListGetItem", "tf.TensorListPopBack", READ)
 
 
 class Family:
@@ -46,10 +47,10 @@ class Families(dict[Value, Family]):
                 for link in dataflow.links(op, self.symbols):
                     if all(map(_is_container, link)):
                         self.unite(link)
-            elif op.name in (*LIST_OPS, *ON_LISTS, *VARIABLE_OPS):
+            elif op.name in (*LIST_OPS, *ON_LISTS, READ, ASSIGN):
                 self._unite_around(op)
         for op in touching:
-            for family in dict.fromkeys(map(self.of, _containers(op))):
+            for family in dict.fromkeys(map(self.of, _subjects(op))):
                 (family.carriers if op.name in _CARRIERS else family.ops).append(op)
         self._expose(module, [op for op in touching if op.name in dataflow.CALLERS])
 
@@ -92,8 +93,7 @@ class Families(dict[Value, Family]):
             holder.held = inner
 
     def _unite_around(self, op: Op) -> None:
-        inside = item(op)
-        family = self.unite([value for value in _containers(op) if value is not inside] or _containers(op))
+        inside, family = _item(op), self.unite(_subjects(op))
         if inside is not None and _is_container(inside):
             self._hold(family, self.of(inside))
 
@@ -116,9 +116,14 @@ def _containers(op: Op) -> list[Value]:
     return [value for value in (*op.operands, *op.results) if _is_container(value)]
 
 
-def item(op: Op) -> Value | None:
+def _subjects(op: Op) -> list[Value]:
+    """The containers that an op works on, as against one that it only stores or fetches."""
+    return [value for value in _containers(op) if value is not _item(op)] or _containers(op)
+
+
+def _item(op: Op) -> Value | None:
     """The one thing that an op puts into a list or a variable, or takes out of it."""
-    return op.operands[-1] if op.name in _PUTS else op.results[-1] if op.name in _TAKES else None
+    return op.operands[-1] if op.name in PUTS else op.results[-1] if op.name in TAKES else None
 
 
 def privatize_callees(families: Families, chosen: Iterable[Family], suffix: str) -> bool:

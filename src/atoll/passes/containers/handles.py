@@ -8,13 +8,12 @@ from atoll.analysis import dataflow
 from atoll.dialects import control
 from atoll.dialects.resources import ASSIGN, LOCAL_VARIABLE, READ
 from atoll.ir import Op, Type, Value
-from atoll.ir.types import RESOURCE, VARIANT
+from atoll.ir.types import RESOURCE
 from atoll.ops import Builder
 
-from .families import Families, Family, privatize_callees
+from .families import LIST, Families, Family, privatize_callees
 
-_LIST = Type(VARIANT, ())
-HANDLE = Type(RESOURCE.holding(_LIST), ())
+HANDLE = Type(RESOURCE.holding(LIST), ())
 
 
 def new_variable(b: Builder, content: Value) -> Value:
@@ -24,7 +23,7 @@ def new_variable(b: Builder, content: Value) -> Value:
 
 
 def load(b: Builder, variable: Value) -> Value:
-    return b.create(READ, [variable], [_LIST]).result
+    return b.create(READ, [variable], [LIST]).result
 
 
 def store(b: Builder, variable: Value, content: Value) -> None:

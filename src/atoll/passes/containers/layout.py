@@ -51,10 +51,10 @@ def choose_layout(family: Family, open_sizes: bool) -> Layout:
     if not open_sizes and not Type(F32, element).is_static:
         raise creators[0].error("needs an element shape that is fully known")
     if element is None:
-        if family.named(*WRITES, *READS) or len(family.named(*BLANKS)) < len(creators):
+        if family.named(*READS) or written_shapes(family):
             raise Unsupported(
                 "the rank of the list's elements is unknown, or differs among them",
-                "give the TensorArray an element_shape, and the model's inputs their shapes",
+                "Give the TensorArray an element_shape, and the inputs their shapes with --input-shape.",
             )
         element = ()
     dtype, resizers = _dtype(family), [op for op in family.ops if _changes_length(op, open_sizes)]
@@ -100,24 +100,27 @@ def _is_wasteful(dtype: DType, shape: PartialShape) -> bool:
 
 
 def _dtype(family: Family) -> DType:
-    for op in family.ops:
-        if (written := list_shapes.operand(op, "item", "tensor")) is not None:
-            return written.dtype
-        if op.name in READS:
-            return op.results[op.name == "tf.TensorListPopBack"].dtype
-    subtypes = (subtype for value in family.values for subtype in value.dtype.subtypes)
-    declared: DType = family.ops[0].attrs.get("element_dtype", F32)
-    return next((subtype.dtype for subtype in subtypes if subtype.dtype.kind != "variant"), declared)
+    used = list(dict.fromkeys(filter(None, map(list_shapes.item_dtype, family.ops))))
+    if len(used) > 1:
+        raise Unsupported("the list's elements differ in type")
+    if used and used[0].kind in ("variant", "resource"):
+        raise Unsupported("the list holds handles", "Keep only tensors in it.")
+    typed = [subtype.dtype for value in family.values for subtype in value.dtype.subtypes]
+    return next((dtype for dtype in (*used, *typed) if dtype.kind not in ("variant", "resource")), F32)
+
+
+def written_shapes(family: Family) -> list[PartialShape | None]:
+    return [written_shape(op) for op in family.named(*WRITES, *CREATORS) if op.name not in BLANKS]
 
 
 def _element_shape(family: Family) -> PartialShape | None:
     """The size that all elements have along each axis, if it can be computed wherever a blank list is made."""
-    written = [written_shape(op) for op in family.ops]
+    written = written_shapes(family)
     stated = [stated_shape(op) for op in family.named(*BLANKS, *READS)]
     ranked = [shape for shape in (*written, *stated) if shape is not None]
     if len({len(shape) for shape in ranked}) != 1:
         return None
-    if any(written_shape(op) is None for op in family.named(*WRITES, "tf.TensorListFromTensor", "tf.TensorListSplit")):
+    if None in written:
         ranked.append((None,) * len(ranked[0]))
     declared = [certain(stated_shape(op)) or (None,) * len(ranked[0]) for op in family.named(*CREATORS)]
     blanks = family.named(*BLANKS)

@@ -8,11 +8,14 @@ from atoll.analysis.loops import inductions, trips
 from atoll.dialects import control
 from atoll.ir import Op, Value
 from atoll.ops import Builder
-from atoll.ops.containers.list_shapes import BLANKS, ListFact, number, range_length
+from atoll.ops.containers.list_shapes import BLANKS, WRITES, ListFact, number, range_length, stated_shape, written_shape
 from atoll.ops.containers.lists import RESIZE, resizes
+from atoll.ops.inference import infer_block
 
 from .families import Family
 from .layout import limit_of
+
+_MAX_RANK = 6
 
 
 def separate_blanks(blanks: Sequence[Op]) -> None:
@@ -42,6 +45,40 @@ def _covers(indices: Value, handle: Value) -> bool:
         return False
     asked = [user.result for user in handle.uses if user.name == "tf.TensorListLength"]
     return length in (ListFact.of(handle).length, *map(number, asked))
+
+
+def deduce_rank(family: Family) -> bool:
+    """Declares the rank of elements that are computed from earlier ones, and returns whether it found one.
+
+    If each write has a rank, given that each read has it, then by induction all elements have it.
+    """
+    blanks, writes = family.named(*BLANKS), family.named(*WRITES)
+    if not writes or not blanks or any(stated_shape(blank) is not None for blank in blanks):
+        return False
+    function = next(op for op in blanks[0].ancestors() if op.name == "func.func")
+    if not all(function in op.ancestors() for op in (*blanks, *writes)):
+        return False
+    for rank in range(_MAX_RANK + 1):
+        copies: dict[Value, Value] = {}
+        trial = function.body.clone(copies)
+        _declare_rank([_copy_of(blank, copies) for blank in blanks], rank)
+        infer_block(trial)
+        written = [written_shape(_copy_of(write, copies)) for write in writes]
+        if all(shape is not None and len(shape) == rank for shape in written):
+            _declare_rank(blanks, rank)
+            return True
+    return False
+
+
+def _copy_of(op: Op, copies: dict[Value, Value]) -> Op:
+    copy = copies[op.result].op
+    assert copy is not None
+    return copy
+
+
+def _declare_rank(blanks: Sequence[Op], rank: int) -> None:
+    for blank in blanks:
+        blank.set_operand(0, Builder(blank).const([-1] * rank))
 
 
 def size_by_trips(family: Family) -> None:
