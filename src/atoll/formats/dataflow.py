@@ -202,8 +202,12 @@ class GraphBuilder:
 
 
 def shared_name(node: Node) -> str:
-    """What tells one variable or table of a session from another."""
     return str(node.get("shared_name") or node.name)
+
+
+def identity(node: Node) -> tuple[str, str]:
+    """What tells one variable or table of a session from another."""
+    return node.get("container", ""), shared_name(node)
 
 
 def _read_op(handle: Value, loc: Loc) -> Op:

@@ -12,7 +12,7 @@ from atoll.ir import UNIT, Array, Block, Loc, ModelError, Op, Symbol, Type, Usag
 from atoll.ir.types import RESOURCE, STRING, compatible, dtype_of
 
 from .attributes import read_attribute
-from .dataflow import GraphBuilder, shared_name, variable_type
+from .dataflow import GraphBuilder, identity, variable_type
 from .files import listed
 from .nodes import PLACEHOLDERS, Library, Node, Nodes, Tensor, read_nodes, schedule
 from .schemas import Message
@@ -101,7 +101,7 @@ class Importer:
         return op
 
     def _variable(self, node: Node) -> Op:
-        key = node.get("container", ""), shared_name(node)
+        key = identity(node)
         if key not in self._globals:
             type = Type(node.get("dtype")) if node.name in self._reshaped else variable_type(node)
             attrs: dict[str, Any] = {"sym_name": key[1], "type": type, "is_mutable": UNIT}

@@ -174,8 +174,8 @@ def needed(nodes: Nodes, roots: Iterable[str], fed: Container[Tensor] = ()) -> d
 def schedule(nodes: Nodes, roots: Iterable[str], fed: Container[Tensor]) -> list[Node]:
     """The needed nodes, each after its inputs but for the back edges of loops, and otherwise in the file's order.
 
-    A write waits until nothing else can run. So a read that no edge orders sees the old value, as it does in
-    TensorFlow, which starts each node as soon as it can.
+    A write waits until nothing else can run. So a read that no edge orders sees the old value, which is what
+    the author of such a race has nearly always meant.
     """
     sources = needed(nodes, roots, fed)
     kept = [node for name, node in nodes.items() if name in sources]

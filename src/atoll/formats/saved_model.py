@@ -30,7 +30,7 @@ class SavedModel:
     def __init__(self, proto: Message, folder: Path, tags: Collection[str] | None) -> None:
         self.meta, self.folder = _tagged(proto.meta_graphs, tags), folder
         self.importer = Importer(self.meta.graph_def)
-        self.restorer = Restorer(self.importer, self.meta.saver_def.restore_op_name, folder)
+        self.restorer = Restorer(self.importer, self.meta, folder)
         self.importer.saved_value = self.restorer.value
         for asset in self._assets():
             path = functools.partial(self._asset_path, asset.filename)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from atoll.analysis.handles import Handles
 from atoll.dialects import resources, tf_saved_model
-from atoll.ir import Op, Rules, Unsupported, function_pass, module_pass
+from atoll.ir import Op, Refusal, Rules, function_pass, module_pass
 from atoll.ir.passes import Pass
 from atoll.ops.elementwise import IDENTITIES
 from atoll.passes import executor
@@ -12,7 +12,6 @@ from atoll.passes.control_flow import simplify as control_flow
 from atoll.passes.control_flow.inline import inline
 from atoll.passes.control_flow.to_functional import regions_to_functional
 from atoll.passes.control_flow.to_regions import functional_to_regions
-from atoll.passes.refusal import refuse
 from atoll.passes.resources import FREEZE
 from atoll.passes.shapes import algebra
 from atoll.passes.shapes.fold import FOLDING, expand
@@ -23,10 +22,7 @@ from . import Options
 _MEANINGFUL = ("CheckNumerics", "StopGradient", "PreventGradient")  # identities that TensorFlow still has a use for
 _PASSING_ON = Rules((f"tf.{name}", expand) for name in (*IDENTITIES, "NoOp") if name not in _MEANINGFUL)
 _BY_POSITION = ("_read_only_resource_inputs", "_num_original_outputs")  # untrue once operands and results change
-_STATE = Unsupported(
-    "the model changes it from call to call, and a frozen GraphDef has no state",
-    "Choose a signature that only reads it with --signature, or convert --to tflite or --to stablehlo.",
-)
+_SHOWN = 5
 
 
 def passes(options: Options) -> list[Pass]:
@@ -60,7 +56,12 @@ def remove_initializers(module: Op) -> None:
     written = Handles(module).written
     makers = (op for f in signatures for op in f.walk(resources.VAR_HANDLE, *resources.TABLES))
     mutable = [op for op in makers if op.name != "tf.HashTableV2" and resources.shared_name(op) in written]
-    refuse(dict.fromkeys([*tf_saved_model.global_tensors(module), *mutable], _STATE))
+    if state := [str(op.loc) for op in (*tf_saved_model.global_tensors(module), *mutable)]:
+        names = ", ".join(state[:_SHOWN]) + (" and more" if state[_SHOWN:] else "")
+        fix = "Choose a signature that only reads with --signature, or convert --to tflite or --to stablehlo."
+        raise Refusal(
+            summary=f"The model changes {names} from call to call, and a frozen GraphDef has no state.\n{fix}"
+        )
     for function in signatures:
         start = function.body.first
         for initializer in tf_saved_model.initializers(module):

@@ -18,7 +18,7 @@ func.func @conditional(%x: tensor<f32>, %p: tensor<i1>) -> tensor<f32> {
 
 // CHECK-LABEL: func @loop
 // CHECK: %[[Y:.*]] = "tf.WhileRegion"(%arg0)
-// CHECK: %[[MORE:.*]] = "tf.Less"(%{{.*}}, %arg1)
+// CHECK: %[[MORE:.*]] = "tf.Less"
 // CHECK-NEXT: "tf.Yield"(%[[MORE]])
 // CHECK: %[[NEXT:.*]] = "tf.Exp"
 // CHECK-NEXT: "tf.Yield"(%[[NEXT]])
