@@ -153,7 +153,8 @@ def _inferred(path, selection, passes):
             claimed = [number(dim) for dim in value.type.shape]
             assert compatible(claimed, array.shape), f"{value} is inferred as {claimed}, but is {array.shape}"
         if isinstance(value.fact, np.ndarray):
-            assert [number(dim) for dim in value.fact.flat] == array.ravel().tolist(), f"the elements of {value}"
+            errors = [number(dim) - real for dim, real in zip(value.fact.flat, array.ravel().tolist(), strict=True)]
+            assert not any(error % 256**array.itemsize for error in errors), f"the elements of {value}"  # they wrap
 
     return Interpreter(module, watch)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from atoll.ir import Array, Dim, DType, Op, PartialShape, Shape, Undecided, Value, sizes
+from atoll.ir import Array, Dim, DType, Op, PartialShape, Undecided, Value, sizes
 from atoll.ir.types import BF16
 
 from . import shapes
@@ -134,9 +134,9 @@ def _bias_add(b: Builder, x: Value, bias: Value, *, data_format: str) -> Value:
 
 @expands("Select")
 def _select(b: Builder, condition: Value, x: Value, y: Value) -> Value:
-    """A vector chooses rows here, where it would choose columns in SelectV2."""
-    rows: Shape = (*condition.shape, *[1] * (x.rank - 1)) if condition.rank == 1 else condition.shape
-    return b.where(b.reshape(condition, rows), x, y)
+    """A vector chooses rows here, where it would choose columns in SelectV2. Nothing else broadcasts."""
+    rows = x.shape if condition.rank > 1 else (x.shape[0], *[1] * (x.rank - 1)) if condition.rank else ()
+    return b.where(b.reshape(condition, rows), x, b.reshape(y, x.shape))
 
 
 @fallback("Square")

@@ -149,10 +149,11 @@ def _simplify_strided_slice(b: Builder, x: Value, *bounds: Value, op: Op) -> Val
 
 
 def _from_front(b: Builder, index: Span, dim: Dim) -> Dim | Value:
+    assert index.begin is not None
     try:
         return index.bounds(dim)[0]
     except Undecided:
-        return b.value(index.begin or 0) % dim
+        return b.value(index.begin) % dim
 
 
 def _is_static(span: Span, dim: Dim) -> bool:
@@ -167,8 +168,8 @@ def _is_static(span: Span, dim: Dim) -> bool:
 def _as_range(span: Span) -> slice:
     if not span.is_index:
         return slice(*span[:3])
-    index = shapes.static(span.begin or 0)
-    return slice(index, index + 1 or None)
+    assert isinstance(span.begin, int)
+    return slice(span.begin, span.begin + 1 or None)
 
 
 @fallback("StridedSlice")
@@ -200,16 +201,28 @@ def _clamp(b: Builder, span: Span, dim: Dim, is_end: bool) -> Value:
     return b.Minimum(b.Maximum(b.where(given < 0, given + size, given), low), high)
 
 
-def check_indices(indices: Array, size: Any) -> None:
-    if ((indices < 0) | (indices >= size)).any():
+def ignores_bad_indices(op: Op) -> bool:
+    return op.attrs.get("bad_indices_policy") == "IGNORE"
+
+
+def valid_indices(op: Op, indices: Array, size: Any) -> Array:
+    """Which indices are in range. Unless the op ignores the others, all have to be."""
+    valid: Array = (indices >= 0) & (indices < size)
+    if not (valid.all() or ignores_bad_indices(op)):
         raise IndexError(f"an index is out of the range from 0 to {size}")
+    return valid
+
+
+def in_range(b: Builder, coordinates: Value, dims: Shape) -> Value:
+    """Whether the coordinates on the last axis lie within the first of these dimensions."""
+    return b.All((coordinates >= 0) & (coordinates < dims[: shapes.static(coordinates.shape[-1])]), -1)
 
 
 @kernel("GatherV2")
 @symbolic("GatherV2", operands=FIRST)
-def _gather(x: Array, indices: Array, axis: Array, *, batch_dims: int) -> Any:
+def _gather(x: Array, indices: Array, axis: Array, *, batch_dims: int, op: Op) -> Any:
     along, batch = axis.item() % x.ndim, batch_dims + indices.ndim * (batch_dims < 0)
-    check_indices(indices, x.shape[along])
+    valid_indices(op, indices, x.shape[along])
     if not batch:
         return x[(slice(None),) * along + (indices.item(), ...)] if indices.ndim == 0 else np.take(x, indices, along)
     result = np.empty((*x.shape[:along], *indices.shape[batch:], *x.shape[along + 1 :]), x.dtype)
@@ -229,10 +242,21 @@ def _gather_rows(b: Builder, x: Value, indices: Value) -> Value:
 
 
 @kernel("GatherNd")
-def _gather_nd(x: Array, indices: Array) -> Any:
+def _gather_nd(x: Array, indices: Array, *, op: Op) -> Array:
     depth = indices.shape[-1]
-    check_indices(indices, np.array(x.shape[:depth]))
-    return x[tuple(np.moveaxis(indices, -1, 0))] if depth else np.broadcast_to(x, indices.shape[:-1] + x.shape)
+    valid = valid_indices(op, indices, np.array(x.shape[:depth])).all(-1)
+    result = np.zeros(indices.shape[:-1] + x.shape[depth:], x.dtype)
+    result[valid] = x[tuple(indices[valid].T)]
+    return result
+
+
+@expands("GatherNd")
+def _gather_nd_or_zeros(b: Builder, x: Value, indices: Value, *, op: Op) -> Value | None:
+    if not ignores_bad_indices(op):
+        return None
+    valid, batch = in_range(b, indices, x.shape), indices.shape[:-1]
+    found = b.GatherNd(x, b.where(b.expand_dims(valid, -1), indices, 0))
+    return b.where(b.reshape(valid, [*batch, *[1] * (found.rank - len(batch))]), found, 0)
 
 
 @shape_rule("GatherNd")

@@ -26,9 +26,10 @@ def pair(d, low=-4, high=4, among=EDGES):
 
 
 @row("Abs", "Neg", "Sign", "Square", dtypes=SIGNED)
-@row("Floor", "Ceil", "Round", "Rint", "IsNan", "IsInf", "IsFinite", dtypes=FLOATS)
+@row("Floor", "Ceil", "Round", "IsNan", "IsInf", "IsFinite", dtypes=FLOATS)
 @row("Sqrt", "Rsqrt", "Exp", "Log1p", "Expm1", "Reciprocal", "Inv", "Tanh", dtypes=FLOATS, atol=1e-37)
-@row("Atan", "Sinh", "Cosh", "Asinh", "Acosh", "Erf", dtypes=FLOATS, atol=1e-37)
+@row("Atan", "Sinh", "Cosh", "Asinh", "Acosh", dtypes=FLOATS, atol=1e-37)
+@row("Erf", "Rint", atol=1e-37)
 @row("Log", "Sigmoid", dtypes=FLOATS, atol=1e-7)
 @row("Erfc", dtypes=FLOATS, rtol=2e-5, atol=1e-37)
 def _(op, d):
@@ -38,6 +39,11 @@ def _(op, d):
 @row("Relu", "Relu6", dtypes=COMMON)
 def _(op, d):
     return op(d.tensor(d.shape(), -8, 8, among=[np.inf, -np.inf]))
+
+
+@row("Erf doubles", dtypes=("float64",), draws=1, atol=0)
+def _(op, d):
+    return op(sweep(d, -7, 7, [1e-20]))  # TensorFlow's is NaN at infinity
 
 
 @row("Sin", "Cos", "Tan", dtypes=FLOATS)
@@ -136,7 +142,7 @@ def _(op, d):
 
 @row("BiasAdd", dtypes=COMMON)
 def _(op, d):
-    shape, layout = d.shape(2, 5), d.cycle("NHWC", "NCHW")
+    shape, layout = d.shape(2 + d.index % 2, 5), d.cycle("NHWC", "NCHW")
     return op(d.tensor(shape), d.tensor([shape[1 if layout == "NCHW" else -1]]), data_format=layout)
 
 

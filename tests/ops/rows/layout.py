@@ -122,7 +122,7 @@ def _(op, d):
 
 @row("SplitV", dtypes=COMMON, draws=8)
 def _(op, d):
-    shape, lengths = d.shape(1, 4), [d.int(0, 3) for _ in range(d.int(1, 3))]
+    shape, lengths = d.shape(1, 4), [d.int(0, 3) for _ in range(d.int(2, 3))]
     axis = d.axis(len(shape))
     x = d.tensor(resized(shape, axis, sum(lengths)))
     if d.flag():

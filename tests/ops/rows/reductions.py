@@ -1,6 +1,7 @@
 """Reductions, scans, products, sorting and counting."""
 
 import numpy as np
+import tensorflow as tf
 
 from tests.ops.draws import EDGES
 from tests.ops.harness import COMMON, FLOATS, NUMBERS, row
@@ -89,11 +90,12 @@ def _(op, d):
     return op(d.tensor(shape, among=[1.0, *INFINITIES]), d.int(0, shape[-1]), index_type=d.choice("int32", "int64"))
 
 
-@row("ApproxTopK")
+@row("ApproxTopK", draws=3)
 def _(op, d):
     shape = d.shape(1, empty=False)
     axis = d.int(0, len(shape) - 1)
-    return op(d.tensor(shape), k=d.int(1, shape[axis]), reduction_dimension=axis, is_max_k=d.flag())
+    attrs = {"k": d.int(1, shape[axis]), "reduction_dimension": axis, "is_max_k": d.flag()}
+    return tf.function(lambda x: op(x, **attrs), jit_compile=True, autograph=False)(d.tensor(shape))  # its only kernel
 
 
 @row("NthElement", dtypes=COMMON)

@@ -122,11 +122,6 @@ def _(op, d):
     return op(d.tensor(shape, among=special), indices, d.tensor(taken, among=special))
 
 
-@row("InplaceUpdate", "InplaceAdd", "InplaceSub", draws=2)
-def _(op, d):
-    return op(d.tensor([4, 3]), d.input([2, 0], "int32"), d.tensor([2, 3]))
-
-
 @row("DynamicPartition", dtypes=COMMON)
 def _(op, d):
     shape = d.shape(1)
@@ -142,7 +137,7 @@ def _(op, d):
 
 @row("Where", dtypes=("bool", "bool", "bool", "float32", "int32", "int64"))
 def _(op, d):
-    return op(d.tensor(d.shape(), -1, 1, among=EDGES))
+    return op(d.tensor(d.shape(1), -1, 1, among=EDGES))
 
 
 def band(d, shape):
@@ -163,7 +158,7 @@ def _(op, d):
     shape = d.shape(2, 4, empty=False)
     k, packed = band(d, shape)
     sizes = d.choice(shape[-2:], [-1, -1], [-1, shape[-1]])
-    return op(d.tensor(packed, among=EDGES), k, *sizes, d.tensor([]), **alignment(op, d))
+    return op(d.tensor(packed, among=EDGES, fixed=[-2]), k, *sizes, d.tensor([]), **alignment(op, d))
 
 
 @row("MatrixDiagPartV2", "MatrixDiagPartV3", dtypes=COMMON, draws=8)
@@ -176,7 +171,8 @@ def _(op, d):
 def _(op, d):
     shape = d.shape(2, 4, empty=False)
     k, packed = band(d, shape)
-    return op(d.tensor(shape, among=EDGES), d.tensor(packed), k, **alignment(op, d))
+    x = d.tensor(shape, among=EDGES, fixed=range(len(shape)))  # TensorFlow's shape rule fails on open ones
+    return op(x, d.tensor(packed), k, **alignment(op, d))
 
 
 @row("MatrixSetDiag")

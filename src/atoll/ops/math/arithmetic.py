@@ -12,7 +12,7 @@ from atoll.ir.types import F32, dtype_of
 
 from ..builder import Builder
 from ..table import expands
-from .formulas import formula, widened
+from .formulas import approximate, formula, widened
 
 
 @formula("Div")
@@ -93,11 +93,15 @@ def _cross(b: Builder, x: Value, y: Value) -> Value:
 @formula("Log1p", kernel=np.log1p)
 @widened
 def _log1p(b: Builder, x: Value) -> Value:
-    """The second term puts back what rounding took from 1 + x."""
-    u = x + 1
+    """Near 1, the sum has lost digits, and LiteRT's logarithm loses more."""
     if x.dtype.kind == "complex":
-        return b.Log(u)
-    return b.Log(u) + b.where(b.Abs(x) < 0.5, (x - (u - 1)) / u, 0)
+        return b.Log(x + 1)
+    s = x / (x + 2)
+    return b.where(b.Abs(x) < 0.5, s * approximate(b, _log_ratio, s * s, 0, 1 / 9), b.Log(x + 1))
+
+
+def _log_ratio(square: float) -> float:
+    return 2 * math.atanh(math.sqrt(square)) / math.sqrt(square)
 
 
 @formula("Expm1", kernel=np.expm1)
@@ -108,8 +112,8 @@ def _expm1(b: Builder, x: Value) -> Value:
 
 
 # Each takes the function's result, and the gradient with respect to that.
-formula("SigmoidGrad")(lambda b, y, dy: dy * conjugate(b, y * (1 - y)))
-formula("TanhGrad")(lambda b, y, dy: dy * conjugate(b, 1 - y * y))
+formula("SigmoidGrad")(lambda b, y, dy: dy * y * (1 - y))
+formula("TanhGrad")(lambda b, y, dy: dy * (1 - y * y))
 formula("SqrtGrad")(lambda b, y, dy: dy * 0.5 / conjugate(b, y))
 formula("RsqrtGrad")(lambda b, y, dy: dy * conjugate(b, y) * conjugate(b, y * y * -0.5))
 formula("ReciprocalGrad", "InvGrad")(lambda b, y, dy: -dy * conjugate(b, y * y))

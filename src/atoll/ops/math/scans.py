@@ -29,7 +29,7 @@ def _cumsum(x: Array, axis: Array, *, exclusive: bool, reverse: bool) -> Array:
 
 @expands("Cumprod")
 def _cumprod(b: Builder, x: Value, axis: Value, *, op: Op) -> Value:
-    return _scan(b, op, x, axis_of(axis, x.rank), b.Mul, 1)
+    return scan(b, op, x, axis_of(axis, x.rank), b.Mul, 1)
 
 
 @expands("CumulativeLogsumexp")
@@ -38,10 +38,10 @@ def _cumulative_logsumexp(b: Builder, x: Value, axis: Value, *, op: Op) -> Value
         gap = b.where(b.Equal(p, q), 0, b.Abs(p - q))  # of two equal infinities too
         return b.Maximum(p, q) + b.Log1p(b.Exp(-gap))
 
-    return _scan(b, op, x, axis_of(axis, x.rank), add, -math.inf)
+    return scan(b, op, x, axis_of(axis, x.rank), add, -math.inf)
 
 
-def _scan(b: Builder, op: Op, x: Value, axis: int, combine: Callable[[Value, Value], Value], unit: float) -> Value:
+def scan(b: Builder, op: Op, x: Value, axis: int, combine: Callable[[Value, Value], Value], unit: float) -> Value:
     """Each step doubles the span of the elements that an entry has taken in."""
     positions, length = b.arange(x.shape[axis]), x.shape[axis]
 

@@ -12,17 +12,18 @@ from atoll.ir.types import I32
 from .. import shapes
 from ..builder import Builder
 from ..shapes import contents
-from ..slicing import check_indices, first_position, spans
+from ..slicing import first_position, ignores_bad_indices, in_range, spans, valid_indices
 from ..table import expands, kernel, shape_rule
 from .indices import count_up_to, flatten, ravel, true_positions
 from .segments import reduce_segments
 
 
 @kernel("ScatterNd")
-def _scatter_nd(indices: Array, updates: Array, shape: Array) -> Array:
+def _scatter_nd(indices: Array, updates: Array, shape: Array, *, op: Op) -> Array:
     result = np.zeros(shape.tolist(), updates.dtype)
-    check_indices(indices, shape[: indices.shape[-1]])
-    np.add.at(result, tuple(np.moveaxis(indices, -1, 0)), updates)
+    indices = indices[:, None] if indices.ndim == 1 else indices
+    valid = valid_indices(op, indices, shape[: indices.shape[-1]]).all(-1)
+    np.add.at(result, tuple(indices[valid].T), updates[valid])
     return result
 
 
@@ -34,15 +35,11 @@ def _scatter_nd_shape(indices: Value, updates: Value, shape: Value) -> Shape:
 @expands("ScatterNd")
 def _plain_scatter_nd(b: Builder, indices: Value, updates: Value, shape: Value, *, op: Op) -> Value | None:
     """It stays where each index has an axis for its coordinates, and has to be in range."""
-    if indices.rank > 1 and not _ignores_bad_indices(op):
+    if indices.rank > 1 and not ignores_bad_indices(op):
         return None
     dims = contents(shape)
     ids, rows, depth = _as_rows(b, op, dims, indices, updates)
     return b.reshape(b.UnsortedSegmentSum(rows, ids, shapes.product(dims[:depth])), dims)
-
-
-def _ignores_bad_indices(op: Op) -> bool:
-    return op.attrs.get("bad_indices_policy") == "IGNORE"
 
 
 def _as_rows(b: Builder, op: Op, dims: Shape, indices: Value, updates: Value) -> tuple[Value, Value, int]:
@@ -50,8 +47,8 @@ def _as_rows(b: Builder, op: Op, dims: Shape, indices: Value, updates: Value) ->
     indices = b.expand_dims(indices, 1) if indices.rank == 1 else indices
     depth = shapes.static(indices.shape[-1])
     ids = ravel(b, indices, dims[:depth])
-    if _ignores_bad_indices(op):
-        ids = b.where(flatten(b, b.All((indices >= 0) & (indices < dims[:depth]), -1)), ids, -1)
+    if ignores_bad_indices(op):
+        ids = b.where(flatten(b, in_range(b, indices, dims)), ids, -1)
     return ids, b.reshape(updates, [ids.shape[0], *dims[depth:]]), depth
 
 
@@ -65,7 +62,7 @@ def set_rows(b: Builder, x: Value, ids: Value, rows: Value) -> Value:
 @expands("TensorScatterUpdate")
 def _tensor_scatter_update(b: Builder, x: Value, indices: Value, updates: Value, *, op: Op) -> Value:
     ids, rows, depth = _as_rows(b, op, x.shape, indices, updates)
-    if ids.shape == (1,) and x.dtype.kind != "string" and not _ignores_bad_indices(op):
+    if ids.shape == (1,) and x.dtype.kind != "string" and not ignores_bad_indices(op):
         start = b.pad(b.cast(flatten(b, indices), I32), [(0, x.rank - depth)])
         return b.XlaDynamicUpdateSlice(x, b.reshape(rows, [*[1] * depth, *x.shape[depth:]]), start)
     return b.reshape(set_rows(b, flatten(b, x, depth), ids, rows), x.shape)
@@ -74,7 +71,7 @@ def _tensor_scatter_update(b: Builder, x: Value, indices: Value, updates: Value,
 @expands("TensorScatterAdd", "ScatterNdNonAliasingAdd", "TensorScatterSub")
 def _tensor_scatter_add(b: Builder, x: Value, indices: Value, updates: Value, *, op: Op) -> Value:
     sums = b.ScatterNd(
-        indices, updates, x.shape, **{key: op.attrs[key] for key in op.attrs.keys() & {"bad_indices_policy"}}
+        indices, updates, x.shape, bad_indices_policy=op["bad_indices_policy"]
     )
     return x - sums if op.name == "tf.TensorScatterSub" else x | sums if x.dtype.kind == "bool" else x + sums
 
@@ -84,11 +81,6 @@ def _tensor_scatter_extreme(b: Builder, x: Value, indices: Value, updates: Value
     ids, rows, depth = _as_rows(b, op, x.shape, indices, updates)
     kind, combine = ("Max", b.Maximum) if op.name == "tf.TensorScatterMax" else ("Min", b.Minimum)
     return combine(x, b.reshape(reduce_segments(b, kind, rows, ids, shapes.product(x.shape[:depth])), x.shape))
-
-
-expands("InplaceUpdate")(lambda b, x, ids, rows: set_rows(b, x, ids, rows))
-expands("InplaceAdd")(lambda b, x, ids, rows: x + b.UnsortedSegmentSum(rows, ids, x.shape[0]))
-expands("InplaceSub")(lambda b, x, ids, rows: x - b.UnsortedSegmentSum(rows, ids, x.shape[0]))
 
 
 @expands("TensorStridedSliceUpdate")
