@@ -50,6 +50,7 @@ class TensorList:
 
     def read(self, indices: Iterable[int], wanted: PartialShape | None, dtype: DType) -> list[Array]:
         items = [self.items[_checked(index, self.items)] for index in indices]
+        wanted = meet_shapes(wanted, _example(items))
         return [_zeros(self.unset_shape(wanted), dtype.numpy) if item is None else item for item in items]
 
     def stack(self, indices: Iterable[int], wanted: PartialShape | None, dtype: DType) -> Array:
@@ -76,8 +77,11 @@ class TensorList:
         return self.unset_shape(shape and (0, *shape[1:]))[1:]
 
     def _shape(self, wanted: PartialShape | None) -> PartialShape | None:
-        example = next((item.shape for item in self.items if item is not None), None)
-        return meet_shapes(meet_shapes(wanted, self.declared), example)
+        return meet_shapes(meet_shapes(wanted, self.declared), _example(self.items))
+
+
+def _example(items: Iterable[Array | None]) -> PartialShape | None:
+    return next((item.shape for item in items if item is not None), None)
 
 
 def _checked(index: int, items: Sequence[object]) -> int:

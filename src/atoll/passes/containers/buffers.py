@@ -87,7 +87,8 @@ class Buffer:
         return b.GatherV2(self.data, b.reshape(index, []), 0)
 
     def gather(self, indices: Value, wanted: Wanted) -> Value:
-        return self._map(lambda column: self.b.GatherV2(column, indices, 0))._cropped(wanted).data
+        chosen = self._map(lambda column: self.b.GatherV2(column, indices, 0))
+        return chosen._cropped(lambda axis: _first_size(self.b, wanted(axis), self._largest(axis))).data
 
     def stack(self, wanted: Wanted, length: int | None) -> Value:
         return self._trimmed(length)._cropped(wanted).data
@@ -100,7 +101,7 @@ class Buffer:
             whole = b.Reshape(pieces.data, [count * each, *rest])
             is_fixed = isinstance(count, int) and isinstance(each, int)
             return whole, b.const([each] * count, I64) if is_fixed else b.full([count], each, I64)  # type: ignore[operator]
-        unset = b.full([count], _first_size(b, wanted(1), each))
+        unset = b.full([count], _first_size(b, wanted(1), pieces._largest(1), each))
         if leading is not None:
             unset = b.slice(b.concat([b.cast(leading, I32), unset], 0), 0, 0, count)
         lengths = _first_size(b, pieces.extents[0], unset)
@@ -212,12 +213,18 @@ class Buffer:
     def _cropped(self, wanted: Wanted, first_axis: int = 1) -> Buffer:
         """With rows as large as the elements, which have to be alike from `first_axis` on."""
         b, data = self.b, self.data
-        for axis, extent in zip(self.layout.loose_axes, self.extents, strict=True):
+        for axis in self.layout.loose_axes:
             if axis >= first_axis:
-                size = _first_size(b, b.Max(extent, 0), _first_size(b, wanted(axis), dim(b, data, axis)))
+                size = _first_size(b, self._largest(axis), wanted(axis), dim(b, data, axis))
                 data = b.slice(self._widened(data, {axis: size}), axis, 0, size)
         return replace(self, data=data)
 
+    def _largest(self, axis: int) -> Value:
+        """Of the elements' sizes along a loose axis. It is negative where none is set."""
+        return self.b.Max(self.extents[self.layout.loose_axes.index(axis)], 0)
 
-def _first_size(b: Builder, size: Value, otherwise: Count) -> Value:
-    return b.where(size >= 0, size, otherwise)
+
+def _first_size(b: Builder, size: Count, *others: Count) -> Value:
+    """The first that is not negative, or else the last."""
+    size = b.value(size)
+    return b.where(size >= 0, size, _first_size(b, *others)) if others else size
