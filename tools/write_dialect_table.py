@@ -1,4 +1,4 @@
-"""Writes which ops TensorFlow's MLIR dialect defines, and the properties of each, from the installed wheel's headers."""
+"""Writes which ops TensorFlow's MLIR dialect defines, and their properties, from the installed wheel's headers."""
 
 import importlib.util
 import re
@@ -10,11 +10,12 @@ ONE_OP = re.compile(r'^class \w+GenericAdaptorBase \{(.*?)StringLiteral\("(tf\.\
 
 
 def lines():
-    """An op's name, a tab, and its properties."""
+    """An op's name, a tab, and its properties. Those that it must have end in `!`."""
     header = (Path(importlib.util.find_spec("tensorflow").origin).parent / HEADER).read_text(encoding="utf-8")
     for declarations, name in ONE_OP.findall(header):
         properties = re.findall(r"^    using (\w+)Ty = ", declarations, re.MULTILINE)
-        yield f"{name}\t{' '.join(properties)}\n"
+        required = re.findall(r"this->(\w+);\s+return ::llvm::cast<", declarations)
+        yield f"{name}\t{' '.join(each + '!' * (each in required) for each in properties)}\n"
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import IO, Any
 
@@ -9,7 +10,7 @@ import click
 
 from atoll.ir import UsageError
 
-from ..options import plugin_option
+from ..options import Command, plugin_option
 from .pipelines import all_passes, options_of, parse_pipeline
 from .session import Session, Settings
 
@@ -49,7 +50,7 @@ def _list_passes() -> str:
     return formatter.getvalue()
 
 
-def _switch(name: str, parameter: str, help: str) -> Any:
+def _switch(name: str, parameter: str, help: str) -> Callable[[Command], Command]:
     return click.option(name, parameter, is_flag=True, help=help)
 
 

@@ -40,7 +40,8 @@ class Step(NamedTuple):
 
 def parse_pipeline(text: str) -> list[Step]:
     """A pass of functions finds them by itself, so only modules count as nesting."""
-    steps, anchors, position = [], [], 0
+    anchors: list[str] = []
+    steps, position = [], 0
     while position < len(text):
         match = _ELEMENT.match(text, position)
         if match is None or (match[4] and not anchors):

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from pathlib import Path
+from typing import Any
 
 from atoll.dialects import tf
 from atoll.ir import Op
@@ -18,9 +19,16 @@ from .common import named
 
 
 @functools.cache
-def _defined() -> dict[str, list[str]]:
+def _defined() -> dict[str, dict[str, bool]]:
+    """For each op its properties, and whether it must have each."""
     lines = (Path(__file__).parents[1] / "data" / "tf_properties.tsv").read_text(encoding="utf-8").splitlines()
-    return {name: properties for name, *properties in map(str.split, lines)}
+    return {name: {word.rstrip("!"): "!" in word for word in words} for name, *words in map(str.split, lines)}
+
+
+def _shown_attrs(op: Op) -> dict[str, Any]:
+    """A model may leave out a default that the dialect does not know."""
+    required = (name for name, must in _defined().get(op.name, {}).items() if must)
+    return {name: op.spec.defaults[name] for name in required if name in op.spec.defaults} | op.attrs
 
 
 def _result_names(op: Op) -> ResultNames:
@@ -35,4 +43,6 @@ def _result_names(op: Op) -> ResultNames:
     return named(*("*" * output.is_list + output.name for output in entry.outputs))(op)
 
 
-DIALECTS["tf"] = Syntax(result_names=_result_names, properties=lambda op: _defined().get(op.name, ()))
+DIALECTS["tf"] = Syntax(
+    result_names=_result_names, shown_attrs=_shown_attrs, properties=lambda op: _defined().get(op.name, ())
+)

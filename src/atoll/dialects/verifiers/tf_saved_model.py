@@ -137,7 +137,7 @@ def _verify_function(function: Op, module: Op, symbols: func.SymbolTable) -> Non
             _verify_binding(function, attrs[BOUND_INPUT], arg_type, symbols)
     if _is_exported(function):
         _verify_signature(function, args, results, is_finished=_UNDER_CONSTRUCTION not in module.attrs)
-    elif any(name.startswith(_PREFIX) for attrs in args for name in attrs):
+    elif SEMANTICS in module.attrs and any(name.startswith(_PREFIX) for attrs in args for name in attrs):
         raise function.error("is not exported, so its arguments cannot be inputs or be bound")
 
 

@@ -8,6 +8,7 @@ from typing import Any
 from ..attributes import UNIT, FunctionType, ShapeAttr, Symbol, Verbatim
 from ..diagnostics import NOWHERE, Loc
 from ..types import BF16, BOOL, F32, F64, I64, RESOURCE, VARIANT, DType, PartialShape, Type, bare, dtype_named
+from .aliases import Aliases
 from .attribute_text import IDENTIFIER, attribute_text, name_text
 from .elements import NUMBER, Elements
 from .numbers import BadLiteral, numbers
@@ -47,7 +48,7 @@ def _node(text: str) -> Loc:
 class AttributeParser(Scanner):
     def __init__(self, text: str, filename: str, first_line: int) -> None:
         super().__init__(text, filename, first_line)
-        self._aliases: dict[str, Any] = {}
+        self._aliases = Aliases()
         self._alias_ends: dict[int, int] = {}  # by where each definition begins
         self._has_read_ahead = False
 
@@ -58,7 +59,8 @@ class AttributeParser(Scanner):
             if name in self._aliases:
                 raise self.error(f"redefinition of alias '{name}'", start)
             self.expect("=")
-            self._aliases[name] = self.type() if name[0] == "!" else self.attribute()
+            if not self._aliases.define(name, self.type() if name[0] == "!" else self.attribute()):
+                raise self.error(f"'{name}' stands for too large or too deep a text", start)
             self._alias_ends[start] = self.at
         self.at = self._alias_ends[start]
 
@@ -291,6 +293,18 @@ class AttributeParser(Scanner):
         return loc
 
     def _location(self) -> Loc:
+        callees = []
+        while self.accept_keyword("callsite"):
+            self.expect("(")
+            callees.append(self.nested(self._location))
+            self.keyword("at")
+        loc = self._frame()
+        for callee in reversed(callees):
+            self.expect(")")
+            loc = (Loc(parts=(callee,)) if callee.caller else callee)._replace(caller=loc)
+        return loc
+
+    def _frame(self) -> Loc:
         start = self.at
         if self.sees('"'):
             return self._named_location(self.string())
@@ -301,14 +315,7 @@ class AttributeParser(Scanner):
         if self.accept_keyword("fused"):
             self.angled()
             return Loc(parts=tuple(self.enclosed("[", self._location, "]")))
-        if not self.accept_keyword("callsite"):
-            raise self.error("expected a location", start)
-        self.expect("(")
-        callee = self.nested(self._location)
-        self.keyword("at")
-        caller = self.nested(self._location)
-        self.expect(")")
-        return (Loc(parts=(callee,)) if callee.caller else callee)._replace(caller=caller)
+        raise self.error("expected a location", start)
 
     def _named_location(self, text: str) -> Loc:
         if self.accept(":"):

@@ -97,8 +97,6 @@ class Printer:
     def generic(self, op: Op) -> str:
         """The generic form, without results and location."""
         text = f"{string_text(op.name)}({self.values(op.operands)})"
-        if not op.attrs and not op.regions:
-            return f"{text} : {self.signature(op)}"
         syntax = syntax_of(op.name)
         others = dict(syntax.shown_attrs(op) if syntax.shown_attrs else op.attrs)
         if SUCCESSORS in others:

@@ -10,7 +10,7 @@ from ..diagnostics import Diagnostic, Loc, Refusal, printable
 from .attribute_text import IDENTIFIER
 
 T = TypeVar("T")
-MAX_DEPTH = 100
+MAX_DEPTH = 64  # a level takes up to ten of the thousand frames that Python allows
 SPACE = r"\s*+(?://[^\n]*+\s*+)*+"
 STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
 _EXCERPT_REACH = 80  # characters shown on either side of a caret

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from atoll.dialects import control, func
 from atoll.ir import Block, Builder, Op, Symbol, Value, module_pass
@@ -33,7 +33,7 @@ def regions_to_functional(module: Op) -> None:
     """
     symbols, outlined = func.SymbolTable(module), Counter[str]()
     for op in _inner_first(module):
-        attrs = shared_attrs(op) | {"_xla_propagate_compile_time_consts": True}
+        attrs: dict[str, Any] = shared_attrs(op) | {"_xla_propagate_compile_time_consts": True}
         roles = _ROLES.get(op.name) or {f"branch{index}": "" for index in range(len(op.regions))}
         wanted = [attrs.pop(f"_{role}_func_name", "") for role in roles]
         if op.name == control.WHILE:
@@ -100,7 +100,7 @@ def _new_functions(op: Op, symbols: func.SymbolTable, names: Sequence[str]) -> t
     return callees, captures
 
 
-def _replace(op: Op, passed: list[Value], attrs: dict[str, object]) -> None:
+def _replace(op: Op, passed: list[Value], attrs: dict[str, Any]) -> None:
     to_bool = op.operands[0].made_by("tf.ToBool") if op.name == control.IF else None
     operands = (to_bool or op).operands + passed
     types = [value.type for value in (op.results + passed if op.name == control.WHILE else op.results)]
