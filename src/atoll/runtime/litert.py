@@ -38,7 +38,7 @@ class LiteRT:
             native.ResizeInputTensor(index, np.array(array.shape, np.int32), False, subgraph)
         native.AllocateTensors(subgraph)
         for index, array in arrays.items():
-            native.SetTensor(index, array, subgraph)
+            native.SetTensor(index, array.item() if array.dtype == object and not array.ndim else array, subgraph)
         native.Invoke(subgraph)
         return {name: self._fetch(index, subgraph) for name, index in fetches.items()}
 

@@ -7,13 +7,15 @@ import functools
 from atoll.ir.passes import Pass
 from atoll.passes.cse import cse
 from atoll.passes.loops import unroll_loops
+from atoll.passes.shapes.simplify import simplify
 
 from .. import Options
-from . import meaning  # noqa: F401
 from .control_flow import legalize_tf_while, outline_control_flow, reduce_while
 from .first_shapes import choose_first_shapes
 from .fuse import fuse
 from .legalize import legalize
+from .lstm import fuse_lstms, renew_state
+from .micro import require_fixed_shapes
 from .patterns import find_layers
 from .select import select_builtins
 from .state import lower_state
@@ -21,8 +23,10 @@ from .subgraphs import guard_loops, isolate_subgraphs
 
 
 def passes(options: Options) -> list[Pass]:
+    # LiteRT's fused LSTM is slower than the loop in XNNPACK. On a microcontroller, code is dearer than iterations.
+    loops = [fuse_lstms, simplify, require_fixed_shapes] if options.runtime == "micro" else [unroll_loops]
     return [
-        unroll_loops,
+        *loops,
         lower_state,
         find_layers,
         guard_loops,
@@ -31,6 +35,7 @@ def passes(options: Options) -> list[Pass]:
         select_builtins,
         cse,
         fuse,
+        renew_state,
         legalize_tf_while,
         reduce_while,
         outline_control_flow,

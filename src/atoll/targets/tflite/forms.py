@@ -103,10 +103,8 @@ def atan2_of_equal_shapes(b: Builder, op: Op) -> Value | None:
     y, x = op.operands
     if y.shape == x.shape:
         return None
-    if None in shapes.broadcast(y.shape, x.shape):
-        y = b.where(b.Equal(x, x), y, y)
-        return b.Atan2(y, b.BroadcastTo(x, y.shape))
-    return b.Atan2(*(b.BroadcastTo(value, common_shape(y.shape, x.shape)) for value in (y, x)))
+    shape = b.value(common_shape(b, y.shape, x.shape))
+    return b.Atan2(b.BroadcastTo(y, shape), b.BroadcastTo(x, shape))
 
 
 @RULES.on("tf.Range")
@@ -171,6 +169,6 @@ def rfft_of_one_row(b: Builder, op: Op) -> Value | None:
 
 @COMPLEX_AS_PAIRS.on("tf.Complex")
 def pair_of_floats(b: Builder, op: Op) -> Value:
-    shape = common_shape(*(part.shape for part in op.operands))
+    shape = common_shape(b, *(part.shape for part in op.operands))
     pairs = b.Pack(*(b.BroadcastTo(part, shape) for part in op.operands), axis=-1)
     return b.Bitcast(pairs, type=op.result.dtype)

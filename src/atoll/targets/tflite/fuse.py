@@ -21,7 +21,7 @@ LAYERS = {
 }  # fmt: skip
 RANGES = {"NONE": (-math.inf, math.inf), "RELU": (0, math.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1)}
 _ACTIVATED = (*LAYERS, "tfl.add", "tfl.sub", "tfl.mul", "tfl.div", "tfl.max_pool_2d", "tfl.average_pool_2d")
-_CLAMPS = ("tfl.relu", "tfl.relu6", "tfl.relu_n1_to_1", "tfl.maximum", "tfl.minimum")
+_CLAMPS = ("tfl.relu", "tfl.relu6", "tfl.maximum", "tfl.minimum")
 
 
 @function_pass("tfl-optimize")
@@ -124,7 +124,7 @@ def activation(b: Builder, op: Op) -> Value | None:
     if host := _host(x, _ACTIVATED):
         host.attrs[tfl.ACTIVATION] = name
         return x
-    return None if x is clamp[0] else tfl.build(b, name.lower(), [x], op.result.type)
+    return tfl.build(b, "relu6", [x], op.result.type) if name == "RELU6" and x is not clamp[0] else None
 
 
 def _both(first: tuple[Value, float, float], second: tuple[Value, float, float]) -> tuple[float, float]:

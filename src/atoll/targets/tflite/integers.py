@@ -124,6 +124,15 @@ def unsigned_order(b: Builder, op: Op) -> Value | None:
 
 
 @RULES.on("tf.Cast")
+def cast_of_widened(b: Builder, op: Op) -> Value | None:
+    """An integer that was cast without loss is cast on from where it came."""
+    wide = op.operands[0]
+    x = wide.op.operands[0] if wide.made_by("tf.Cast") and wide.dtype.kind == "int" else None
+    is_kept = x is not None and x.dtype.kind in ("int", "bool") and x.dtype.numpy.itemsize <= wide.dtype.numpy.itemsize
+    return b.cast(x, op.result.dtype) if x and is_kept else None
+
+
+@RULES.on("tf.Cast")
 def unsigned_cast(b: Builder, op: Op) -> Value | None:
     x, dtype = op.operands[0], op.result.dtype
     if x.dtype is t.U64 and dtype.kind not in ("float", "complex"):
@@ -154,14 +163,21 @@ def wide_segments(b: Builder, op: Op) -> Value | None:
     x, ids, count = op.operands
     if x.dtype not in _WIDE:
         return None
+    if op.name != "tf.UnsortedSegmentSum":
+        return segments_by_masks(b, op)
+    rest = x.shape[ids.rank :]
+    kept = b.where(b.reshape(ids >= 0, (*ids.shape, *[1] * len(rest))), x, 0)
+    rows = b.expand_dims(b.Maximum(b.cast(ids, t.I32), 0), -1)
+    return b.ScatterNd(rows, kept, [b.cast(count, t.I32), *rest])
+
+
+def segments_by_masks(b: Builder, op: Op) -> Value:
+    """Each segment reduces all rows, with those of other segments masked."""
+    x, ids, count = op.operands
     rest, rows = x.shape[ids.rank :], shapes.size(ids)
-    x, ids, count = b.reshape(x, (rows, *rest)), b.cast(b.reshape(ids, (rows,)), t.I32), b.cast(count, t.I32)
-    if op.name == "tf.UnsortedSegmentSum":
-        kept = b.where(b.reshape(ids >= 0, (rows, *[1] * len(rest))), x, 0)
-        return b.ScatterNd(b.expand_dims(b.Maximum(ids, 0), 1), kept, [count, *rest])
-    members = b.Equal(b.expand_dims(b.arange(count), 1), ids)
-    spread = b.where(b.reshape(members, (*members.shape, *[1] * len(rest))), x, b.const(identity_of(op), x.dtype))
-    return b.op(op.name.removeprefix("tf.UnsortedSegment"), spread, 1)[0]
+    members = b.Equal(b.expand_dims(b.arange(b.cast(count, t.I32)), 1), b.cast(b.reshape(ids, (rows,)), t.I32))
+    mask, neutral = b.reshape(members, (*members.shape, *[1] * len(rest))), b.const(identity_of(op), x.dtype)
+    return b.op(op.name.removeprefix("tf.UnsortedSegment"), b.where(mask, b.reshape(x, (rows, *rest)), neutral), 1)[0]
 
 
 @RULES.on("tf.BatchMatMulV2")

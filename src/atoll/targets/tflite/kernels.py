@@ -137,7 +137,9 @@ _MOVING = {
     "PadV2": Kernel("padv2", _NUMBERS, slice(0, 3, 2), max_rank=5),
     "MirrorPad": Kernel("mirror_pad", _NUMBERS, FIRST, max_rank=5, attrs=_named("mode")),
     "ReverseV2": Kernel("reverse_v2", _PLAIN, FIRST, max_rank=8, takes=_has_one_axis),
-    "ReverseSequence": Kernel("reverse_sequence", _NUMBERS, FIRST, attrs=_named("seq_dim", "batch_dim")),
+    "ReverseSequence": Kernel(
+        "reverse_sequence", _NUMBERS, FIRST, attrs=_named("seq_dim", "batch_dim"), takes=_is_never_empty
+    ),
     "Slice": Kernel("slice", (*_PLAIN, STRING), FIRST, max_rank=5),
     "StridedSlice": Kernel("strided_slice", (*_PLAIN, STRING), FIRST, max_rank=5, attrs=_MASKS),
     "GatherV2": Kernel("gather", (*_PLAIN, STRING), FIRST, takes=_gathers_from_a_list, wide_indices=True),
@@ -163,7 +165,8 @@ _OTHERS = {
     "LogSoftmax": Kernel("log_softmax", _FLOAT),
     "Cumsum": Kernel("cumsum", _NUMBERS, FIRST, attrs=_named("exclusive", "reverse")),
     "TopKV2": Kernel("topk_v2", _NUMBERS, FIRST, outputs={"index_type": (I32,)}),
-    "Unique": Kernel("unique", _NUMBERS, attrs={"idx_out_type": "out_idx"}, outputs={"out_idx": _INDEX}),
+    # With floats it takes all NaNs for one.
+    "Unique": Kernel("unique", _INDEX, attrs={"idx_out_type": "out_idx"}, outputs={"out_idx": _INDEX}),
     "ScatterNd": Kernel("scatter_nd", _NUMBERS, SECOND),
     **{
         f"UnsortedSegment{name}": Kernel(f"unsorted_segment_{name.lower()}", (F32, I32), FIRST)
@@ -184,7 +187,7 @@ _OTHERS = {
     "RFFT2D": Kernel("rfft2d", _FLOAT, FIRST, takes=_has_powers_of_two),
     "RandomUniform": Kernel("random_uniform", (), NONE, attrs=_SEEDS, outputs={"dtype": _FLOAT}),
     "RandomStandardNormal": Kernel("random_standard_normal", (), NONE, attrs=_SEEDS, outputs={"dtype": _FLOAT}),
-    "ReadVariableOp": Kernel("read_variable", (), NONE, takes=lambda op: op.result.dtype in _EVERY),
+    "ReadVariableOp": Kernel("read_variable", (), NONE),
     "AssignVariableOp": Kernel("assign_variable", _EVERY, SECOND),
     "HashTableV2": Kernel("hashtable", (), NONE, attrs=_named("table_id", "key_dtype", "value_dtype"), takes=_is_index),
     "LookupTableFindV2": Kernel("hashtable_find", (STRING,), SECOND, wide_indices=True),

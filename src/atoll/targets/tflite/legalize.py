@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from atoll.dialects import control, func, tf
-from atoll.ir import DType, Op, Rules, Undecided, Unsupported, Value, module_pass, rewrite
+from atoll.ir import DType, Op, Rules, Undecided, Unsupported, UsageError, Value, module_pass, rewrite
 from atoll.ir import types as t
 from atoll.ir.rewrite import ANY_OP, Failures
 from atoll.ops import Builder, decompose, shapes
@@ -16,7 +16,7 @@ from atoll.passes.refusal import refuse
 from atoll.passes.shapes import algebra
 from atoll.passes.shapes.fold import EXPANDING, FOLDING
 
-from . import delegation, forms, integers, ranks
+from . import delegation, doubles, forms, integers, micro, ranks
 from .kernels import ANY_RANK, LITERT, Kernel
 
 _STRUCTURE = ("tf.Const", "tf.Complex", control.IF, control.WHILE, control.YIELD)
@@ -37,35 +37,50 @@ _RULES = Rules(
     [
         *(FOLDING + EXPANDING).entries,
         *((name, rule) for name, rule in algebra.RULES.entries if rule in _TIDYING),
-        *(forms.RULES + integers.RULES + TO_REAL).entries,
+        *(forms.RULES + integers.RULES + doubles.RULES + TO_REAL).entries,
     ]
 )
+
+
+class Runtime(NamedTuple):
+    title: str
+    kernels: Mapping[str, Kernel]
+    rules: Rules
+
+
+RUNTIMES = {
+    "litert": Runtime("LiteRT", LITERT, delegation.RULES),
+    "micro": Runtime("TFLite Micro", micro.KERNELS, micro.RULES),
+}
 
 
 @module_pass("tfl-prepare-tf")
 def legalize(module: Op, *, runtime: str = "litert") -> None:
     """Says each tf op in the types, ranks and forms that LiteRT's kernels take."""
-    fitter = _Fitter(LITERT)
-    rules = _RULES + delegation.RULES + Rules([(ANY_OP, fitter.fit)])
+    if runtime not in RUNTIMES:
+        raise UsageError(f"'{runtime}' is no runtime. Choose one of: {', '.join(RUNTIMES)}.")
+    fitter = _Fitter(RUNTIMES[runtime])
+    rules = _RULES + RUNTIMES[runtime].rules + Rules([(ANY_OP, fitter.fit)])
     for function in func.functions(module):
         integers.forget_quantized_types(function)
         rewrite(function, rules, Builder())
         if any(function.walk("tf.Complex")):  # until now, its users could reach through it for the parts
-            rewrite(function, forms.COMPLEX_AS_PAIRS + rules, Builder())
+            failures = rewrite(function, forms.COMPLEX_AS_PAIRS + rules, Builder())
+            fitter.failures |= {op: reason for op, reason in failures.items() if op.name == "tf.Complex"}
     refuse({op: reason for op, reason in fitter.failures.items() if op.parent is not None})
 
 
 class _Fitter:
     """The last rule that an op meets."""
 
-    def __init__(self, kernels: Mapping[str, Kernel]) -> None:
-        self.kernels = kernels
+    def __init__(self, runtime: Runtime) -> None:
+        self.runtime = runtime
         self.failures: Failures = {}
 
     def fit(self, b: Builder, op: Op) -> Value | Sequence[Value] | None:
         if op.name in _STRUCTURE or op.name.startswith(("tfl.", "func.")):
             return None
-        kernel = self.kernels.get(op.name)
+        kernel = self.runtime.kernels.get(op.name)
         try:
             try:
                 return _without_kernel(b, op) if kernel is None else _adapt(b, op, kernel)
@@ -74,6 +89,8 @@ class _Fitter:
                     raise
                 return values
         except (Undecided, Unsupported) as reason:
+            if isinstance(reason, Unsupported):
+                reason = Unsupported(reason.cause.replace("the runtime", self.runtime.title), reason.fix)
             self.failures[op] = reason
             return None
 
@@ -81,7 +98,7 @@ class _Fitter:
 def _without_kernel(b: Builder, op: Op) -> list[Value]:
     """Half precision would lose more at each step of a decomposition than in the one op."""
     if op.regions or tf.op_def(op.name[3:]) is None or not any(value.dtype in _HALVES for value in op.operands):
-        raise Unsupported("LiteRT has no kernel for it")
+        raise Unsupported("the runtime has no kernel for it")
     return _remake(b, op, [b.cast(value, t.F32) if value.dtype in _HALVES else value for value in op.operands])
 
 
@@ -98,7 +115,7 @@ def _adapt(b: Builder, op: Op, kernel: Kernel) -> Value | Sequence[Value] | None
     if kernel.max_rank != ANY_RANK and not _is_rank_taken(op, kernel):
         return ranks.lowered(b, op, kernel.max_rank)
     if kernel.takes is not None and not kernel.takes(op):
-        raise Unsupported("LiteRT's kernel does not take these attributes or shapes")
+        raise Unsupported("the runtime has no kernel for these attributes, types or shapes")
     return None
 
 
@@ -126,17 +143,33 @@ def _as_int32(b: Builder, value: Value) -> Value:
 
 def _in_other_type(b: Builder, op: Op, kernel: Kernel, dtype: DType) -> list[Value]:
     operands, data = op.operands.copy(), op.operands[kernel.data]
-    if wider := next((wider for wider in _WIDER.get(dtype, ()) if wider in kernel.dtypes), None):
+    is_exact_in_float = kernel.moves and dtype.numpy.itemsize <= 2
+    choices = (*_WIDER.get(dtype, ()), *[t.F32] * is_exact_in_float)
+    if wider := next((wider for wider in choices if wider in kernel.dtypes), None):
         operands[kernel.data] = [b.cast(value, wider) for value in data]
         return _remake(b, op, operands)
     if dtype in _EIGHT_BYTES and t.I64 in kernel.dtypes and (kernel.moves or integers.is_sign_blind(op, dtype)):
         operands[kernel.data] = [b.Bitcast(value, type=t.I64) for value in data]
         return [b.Bitcast(v, type=dtype) if v.dtype is t.I64 else v for v in _like(b, op, operands)]
+    if dtype is t.I32 and kernel.moves and t.F32 in kernel.dtypes:
+        return _in_halves(b, op, kernel)
     if dtype is t.STRING and kernel.moves and len(data) == 1 and op.name != "tf.PadV2":
         operands[kernel.data] = [b.reshape(b.arange(shapes.size(data[0])), data[0].shape)]
         return [b.GatherV2(b.Reshape(data[0], [-1]), positions, 0) for positions in _like(b, op, operands)]
     narrow = {t.F64: "float32", t.C128: "complex64"}.get(dtype)
-    raise Unsupported(f"LiteRT has no {dtype.label} kernel for it", f"Compute this step in {narrow}." if narrow else "")
+    raise Unsupported(
+        f"the runtime has no {dtype.label} kernel for it", f"Compute this step in {narrow}." if narrow else ""
+    )
+
+
+def _in_halves(b: Builder, op: Op, kernel: Kernel) -> list[Value]:
+    """Moves int32s as two float32s each, which hold their upper and lower digits exactly."""
+    operands, data, moved = op.operands.copy(), op.operands[kernel.data], []
+    uppers = [value / 2**16 for value in data]
+    for halves in (uppers, [value - upper * 2**16 for value, upper in zip(data, uppers, strict=True)]):
+        operands[kernel.data] = [b.cast(half, t.F32) for half in halves]
+        moved.append(_remake(b, op, operands))
+    return [upper * 2**16 + lower for upper, lower in zip(*moved, strict=True)]
 
 
 def _remake(b: Builder, op: Op, operands: Sequence[Value], **attrs: Any) -> list[Value]:

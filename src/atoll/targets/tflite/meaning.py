@@ -44,18 +44,18 @@ def means(*builtins: str) -> Callable[[Formula], Formula]:
     return register
 
 
-def in_tf(b: Builder, *operands: Value, op: Op) -> list[Value]:
+def in_tf(b: Builder, *operands: Value, op: Op, formula: Formula | None = None) -> list[Value]:
     """Quantised operands may come as their stored integers, and quantised results are given so."""
     given = zip(operands, op.operands, strict=True)
     reals = [None if own.type == tfl.NONE else _dequantized(b, value, own.dtype) for value, own in given]
-    results = FORMULAS[op.name](b, op, *reals)
+    results = (formula or FORMULAS[op.name])(b, op, *reals)
     results = [results] if isinstance(results, Value) else results
     if op.attrs.get(tfl.ACTIVATION, "NONE") != "NONE" and "lstm" not in op.name:
         results = [activated(b, op, results[0])]
     return [_quantized(b, value, own.dtype) for value, own in zip(results, op.results, strict=True)]
 
 
-_IN_TF = Meaning(in_tf)
+_IN_TF = Meaning(lambda b, *operands, op: in_tf(b, *operands, op=op))
 
 
 def activated(b: Builder, op: Op, x: Value) -> Value:
@@ -190,6 +190,14 @@ def _variable(b: Builder, op: Op) -> Value:
     return b.create("tf.VarHandleOp", (), [Type(op.result.dtype, ())], attrs).result
 
 
+def _handle(b: Builder, variable: Value) -> Value:
+    """A variable may go by a number."""
+    if variable.dtype is not t.I32:
+        return variable
+    attrs = {"container": "", "shared_name": f"variable_{shapes.integer(variable)}"}
+    return b.create("tf.VarHandleOp", (), [Type(t.RESOURCE, ())], attrs).result
+
+
 _SHORT: dict[str, Formula] = {
     "softmax": lambda b, op, x: b.Softmax(x if op["beta"] == 1 else x * op["beta"]),
     "concatenation": lambda b, op, *parts: b.concat(parts, op["axis"]),
@@ -208,6 +216,8 @@ _SHORT: dict[str, Formula] = {
     "complex_abs": lambda b, op, z: b.ComplexAbs(z, Tout=op.result.dtype),
     "hashtable_size": lambda b, op, table: b.Reshape(b.LookupTableSizeV2(table), [1]),
     "shape": lambda b, op, x: b.Shape(x, out_type=op.result.dtype),
+    "read_variable": lambda b, op, variable: b.ReadVariableOp(_handle(b, variable), dtype=_real_type(op.result)),
+    "assign_variable": lambda b, op, variable, x: b.op("AssignVariableOp", _handle(b, variable), x),
     "rank": lambda b, op, x: b.const(shapes.static(x.rank)),
 }
 for _name, _formula in _SHORT.items():
@@ -229,6 +239,13 @@ def _infer_constant(op: Op) -> None:
 @handles(tfl.CONST, tfl.QCONST, tfl.NO_VALUE)
 def _run_constant(interpreter: Interpreter, op: Op, values: Values) -> list[Any]:
     return [op.attrs.get("value", np.zeros(()))]
+
+
+@handles(tfl.VARIABLE)
+def _fresh_state(interpreter: Interpreter, op: Op, values: Values) -> list[Array]:
+    """Each call starts from zero, as it does in LiteRT after `reset_all_variables`."""
+    uniform, shape = quant.uniform(op.result.dtype), [dim or 1 for dim in op.result.type.plain.shape or ()]
+    return [np.full(shape, uniform.zero_points[0] if uniform else 0, quant.storage(op.result.dtype).numpy)]
 
 
 @handles("tfl.call_once")

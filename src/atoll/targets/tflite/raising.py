@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from atoll.dialects import control, func, quant, tf, tf_saved_model, tfl
-from atoll.ir import Op, Symbol, Undecided, Unsupported, module_pass, remove_dead_ops
+import numpy as np
+
+from atoll.dialects import control, func, quant, resources, tf, tf_saved_model, tfl
+from atoll.ir import Op, Symbol, Undecided, Unsupported, Value, module_pass, remove_dead_ops
 from atoll.ir.rewrite import Failures
-from atoll.ops import Builder
+from atoll.ir.types import F32, type_of
+from atoll.ops import Builder, shapes
 from atoll.passes.refusal import refuse
 
+from . import lstm
 from .meaning import FORMULAS, in_tf
 
 _RENAMED = {tfl.WHILE: control.WHILE, tfl.IF: control.IF, tfl.YIELD: control.YIELD}
@@ -38,10 +42,29 @@ def _raise(b: Builder, op: Op) -> None:
         op.rename(_RENAMED[op.name])
     elif op.name in (tfl.CONST, tfl.QCONST):
         op.replace_with([tf.constant(b.move(op), op["value"])])
+    elif op.name == lstm.LSTM and all(state.made_by(tfl.VARIABLE) for state in op.operands[lstm.STATE]):
+        op.replace_with(in_tf(b.move(op), *op.operands, op=op, formula=_stateful_lstm))
     elif op.name in FORMULAS:
         op.replace_with(in_tf(b.move(op), *op.operands, op=op))
-    elif op.name.startswith("tfl.") and op.name != tfl.NO_VALUE:
+    elif op.name.startswith("tfl.") and op.name not in (tfl.NO_VALUE, tfl.VARIABLE):
         raise Unsupported("atoll cannot say this builtin in TensorFlow's ops")
+
+
+def _stateful_lstm(b: Builder, op: Op, *given: Value | None) -> Value:
+    """Its variable tensors become variables that start at zero."""
+    *_, module = op.ancestors()
+    operands, handles = list(given), []
+    for state in op.operands[lstm.STATE]:
+        zeros = np.zeros(tuple(map(shapes.static, state.shape)), np.float32)
+        attrs = {"container": "", "shared_name": f"{op.loc.name}/state_{len(handles)}"}
+        handles.append(b.create(resources.VAR_HANDLE, (), [resources.handle_type(type_of(zeros))], attrs))
+        with b.at(tf_saved_model.last_initializer(module).body.terminator):
+            b.op("AssignVariableOp", *b.copy(handles[-1], {}), zeros)
+    operands[lstm.STATE] = [b.ReadVariableOp(handle.result, dtype=F32) for handle in handles]
+    y, *last = lstm.steps(b, op, operands)
+    for handle, value in zip(handles, last, strict=True):
+        b.op("AssignVariableOp", handle.result, value)
+    return y
 
 
 def _list_initializers(module: Op) -> None:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Hashable
 
-from atoll.ir import Dim, Op, PartialShape, Shape, Undecided, Unsupported, Value
+from atoll.ir import Dim, Op, Shape, Unsupported, Value
 from atoll.ops import Builder, shapes
 from atoll.ops.shapes import contents, product, with_dim
 
@@ -17,20 +18,24 @@ def lowered(b: Builder, op: Op, max_rank: int) -> Value:
         return _elementwise(b, op, max_rank)
     if rule := _RULES.get(op.name):
         return rule(b, op, *op.operands)
-    raise Unsupported(f"LiteRT's kernel takes ranks up to {max_rank}")
+    raise Unsupported(f"the runtime has a kernel only up to rank {max_rank}")
 
 
-def common_shape(*each: PartialShape) -> Shape:
-    """The shape to which these broadcast."""
-    shape = shapes.broadcast(*each)
-    if None in shape:
-        raise Undecided("two open dimensions meet, of which either may be 1")
-    return shape  # type: ignore[return-value]
+def common_shape(b: Builder, *each: Shape) -> Shape:
+    """The shape to which these broadcast. Where two open dimensions meet, either may turn out to be 1."""
+
+    def larger(first: Dim, second: Dim) -> Dim:
+        (known,) = shapes.broadcast((first,), (second,))
+        return shapes.scalar(b.where(b.Equal(first, 1), second, first)) if known is None else known
+
+    rank = max(map(len, each))
+    padded = [(1,) * (rank - len(shape)) + shape for shape in each]
+    return tuple(functools.reduce(larger, dims) for dims in zip(*padded, strict=True))
 
 
 def _elementwise(b: Builder, op: Op, max_rank: int) -> Value:
     """Neighbouring axes along which the same operands are broadcast act as one."""
-    shape = common_shape(*(value.shape for value in op.operands))
+    shape = common_shape(b, *(value.shape for value in op.operands))
     padded = [(1,) * (len(shape) - value.rank) + value.shape for value in op.operands]
 
     def pattern(axis: int) -> Hashable:
@@ -89,7 +94,7 @@ def _transpose(b: Builder, op: Op, x: Value, permutation: Value) -> Value:
 
 
 def _matmul(b: Builder, op: Op, x: Value, y: Value) -> Value:
-    batch = common_shape(x.shape[:-2], y.shape[:-2])
+    batch = common_shape(b, x.shape[:-2], y.shape[:-2])
     flat = [b.reshape(b.BroadcastTo(v, (*batch, *v.shape[-2:])), (product(batch), *v.shape[-2:])) for v in (x, y)]
     (result,) = b.like(op, flat)
     return b.reshape(result, (*batch, *result.shape[-2:]))

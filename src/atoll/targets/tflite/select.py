@@ -188,12 +188,26 @@ def _table_size(b: Builder, op: Op) -> None:
 def _slice(b: Builder, op: Op) -> None:
     """XNNPACK takes the rest of an open axis only from a strided slice."""
     x, begin, size = op.operands
-    if begin.constant is None or size.constant is None or -1 not in size.constant or x.dtype is not t.F32:
+    if op.result.type.is_static:
+        become(op, [x, begin, indices(b, op.result.shape)])
+    elif begin.constant is None or size.constant is None or -1 not in size.constant or x.dtype is not t.F32:
         become(op)
     else:
         end_mask = sum(1 << axis for axis, length in enumerate(shapes.integers(size)) if length == -1)
         bounds = indices(b, begin.constant + size.constant), indices(b, np.ones_like(size.constant))
         become(op, [x, begin, *bounds], "strided_slice", end_mask=end_mask)
+
+
+@_selects("ReverseV2")
+def _reverse(b: Builder, op: Op) -> None:
+    """The kernel crashes on a tensor that turns out empty."""
+    x, axes = op.operands
+    if x.type.is_static or x.type.shape is None or x.rank > 5 or axes.constant is None:
+        become(op)
+    else:
+        steps = [-1 if axis in shapes.axes_of(axes, x.rank) else 1 for axis in range(x.rank)]
+        zeros, everything = indices(b, [0] * x.rank), 2**x.rank - 1
+        become(op, [x, zeros, zeros, indices(b, steps)], "strided_slice", begin_mask=everything, end_mask=everything)
 
 
 @_selects("Reshape")
