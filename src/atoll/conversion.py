@@ -101,7 +101,7 @@ def convert(
     if path:
         outputs.check_is_no_part_of(path, Path(model))
     with _no_collection(), outputs.replacing(path) if path else nullcontext(io.BytesIO()) as file:
-        module = sources.read(model, **selection)
+        module = sources.read(model, keep_edges=raw, **selection)
         passes = pipeline.passes_from_tflite if tfl.SCHEMA_VERSION in module.attrs else pipeline.passes
         run_passes(module, [] if raw else passes(target, options), observe)
         signatures, ops = (

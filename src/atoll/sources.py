@@ -22,13 +22,13 @@ class Selection(TypedDict, total=False):
     tags: Sequence[str] | None  # of the MetaGraph, where a SavedModel has several
 
 
-def read(model: PathLike, **selection: Unpack[Selection]) -> Op:
-    """A SavedModel, a GraphDef, a .tflite file or MLIR text, as a module."""
+def read(model: PathLike, *, keep_edges: bool = False, **selection: Unpack[Selection]) -> Op:
+    """A SavedModel, a GraphDef, a .tflite file or MLIR text, as a module. `keep_edges` keeps all control edges."""
     path = Path(model)
     if path.suffix not in (".tflite", ".mlir") or path.is_dir():
         from atoll.formats.models import read_model
 
-        return read_model(path, **selection)
+        return read_model(path, keep_edges=keep_edges, **selection)
     if given := [name for name, value in selection.items() if value]:
         raise UsageError(f"{path} is converted whole: '{given[0]}' applies to SavedModels and GraphDefs")
     if path.suffix == ".tflite":

@@ -7,11 +7,12 @@ worklist for, and a second is needed only when a rewrite frees an earlier op of 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias, TypeVar
 
 from .builder import Builder
-from .diagnostics import Unsupported
+from .diagnostics import Loc, Unsupported
 from .graph import Block, Op, Value
 from .sizes import Undecided
 
@@ -21,6 +22,7 @@ Rule: TypeAlias = Callable[[Any, Op], Replacement]
 Failures: TypeAlias = dict[Op, Undecided | Unsupported]
 AnyRule = TypeVar("AnyRule", bound=Rule)
 ANY_OP = "*"
+MAX_REWRITES = 1_000_000  # in a sweep, of the ops that stem from one node: beyond it, rules undo each other
 
 
 class Rules:
@@ -69,6 +71,7 @@ class Sweep:
         self.by_name: dict[str, list[Rule]] = {}
         self.failures: Failures = {}
         self.changed = False
+        self.rewrites: Counter[Loc] = Counter()
 
     def run(self, root: Op) -> Sweep:
         with self.builder:
@@ -101,6 +104,9 @@ class Sweep:
                     op.prev.erase()
                 continue
             self.changed = True
+            self.rewrites[op.loc] += 1
+            if self.rewrites[op.loc] > MAX_REWRITES:
+                raise op.error(f"is rewritten without end by '{rule.__name__}'. This is a fault in atoll.")
             if new is not op.results:
                 op.replace_with([new] if isinstance(new, Value) else new)
             resume = block.first if prev is None else prev.next

@@ -18,7 +18,7 @@ from atoll.ops.containers import list_shapes
 from atoll.ops.inference import Knowledge, infer, infer_block
 from atoll.ops.shapes import Contradiction
 
-from ..containers.families import Families, item
+from ..containers.families import Families
 from ..control_flow.inline import inline
 from ..control_flow.to_regions import functional_to_regions
 from . import executor  # noqa: F401 (the rules of tf_executor's ops)
@@ -116,7 +116,8 @@ def _held_types(module: Op) -> dict[Value, Type]:
             shapes = [list_shapes.written_shape(op) for op in writes]
             shapes = shapes or [list_shapes.ListFact.of(value).element for value in family.values]
         else:
-            items = [value for value in map(item, family.ops) if value and family.named(resources.VAR_HANDLE)]
+            accesses = family.named(resources.READ, resources.ASSIGN) if family.named(resources.VAR_HANDLE) else []
+            items = [(op.results or op.operands)[-1] for op in accesses]
             dtypes, shapes = [value.dtype for value in items], [value.type.shape for value in items]
         if dtypes:
             held |= dict.fromkeys(family.values, Type(dtypes[0], functools.reduce(join_shapes, shapes)))
