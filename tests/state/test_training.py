@@ -71,7 +71,8 @@ def test_a_keras_step_with_an_embedding_batch_norm_and_a_metric(tmp_path, packag
     def train(ids, y):
         with tf.GradientTape() as tape:
             loss = tf.reduce_mean(tf.square(model(ids, training=True) - y))
-        optimizer.apply_gradients(zip(tape.gradient(loss, model.trainable_variables), model.trainable_variables))
+        weights = model.trainable_variables
+        optimizer.apply_gradients(zip(tape.gradient(loss, weights), weights, strict=True))
         mean.update_state(loss)
         return {"mean": mean.result(), "y": model(ids)}
 

@@ -155,6 +155,17 @@ def test_scatters(tmp_path):
     assert_converts(path, [{"rows": np.int32(rows), "x": normal(len(rows), 3)} for rows in ([3, 0], [1, 2, 1])])
 
 
+def test_questions_and_counters(tmp_path):
+    fixed, count = tf.Variable(normal(2, 3)), tf.Variable(5)
+
+    def serve(x):
+        known = [tf.raw_ops.VarIsInitializedOp(resource=variable.handle) for variable in (fixed, count)]
+        ticket = tf.raw_ops.ResourceCountUpTo(resource=count.handle, limit=99, T=tf.int32)
+        return {"known": tf.stack(known), "y": tf.raw_ops.VariableShape(input=fixed.handle) * ticket + x}
+
+    assert_converts(save(tmp_path / "m", serve, fixed, count, x=COUNT), [{"x": np.int32(1)}] * 2)
+
+
 def test_a_generator_advances_as_tensorflows_does(tmp_path):
     generator = tf.random.Generator.from_state([-300, 7, 11], "philox")
 
@@ -218,6 +229,26 @@ def test_the_init_op_gives_first_values_and_its_idle_work_is_ignored(tmp_path):
 
     calls = [{"x": np.float32([1, 1])}] * 2
     assert_converts(save_session(tmp_path / "m", build), calls, [{"y": np.float32(y)} for y in ([4, 7], [5, 8])])
+
+
+@pytest.mark.parametrize("use_resource", [False, True])
+def test_a_tensorflow_1_step_on_a_partitioned_embedding(tmp_path, use_resource):
+    v1 = tf.compat.v1
+
+    def build(x):
+        rows = tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer([1, 5], [1, 2]), 0)[tf.cast(x, tf.int32)]
+        init = v1.tables_initializer()
+        weights = v1.get_variable("w", [4, 2], use_resource=use_resource, partitioner=v1.fixed_size_partitioner(2))
+        loss = tf.reduce_sum(tf.nn.embedding_lookup(weights, rows) ** 2)
+        step = v1.train.AdagradOptimizer(0.1).minimize(loss, v1.train.get_or_create_global_step())
+        with tf.control_dependencies([step]):
+            return tf.identity(loss), init
+
+    path, x = save_session(tmp_path / "m", build), np.float32([1, 5])
+    with tf.Graph().as_default(), v1.Session() as session:
+        signature = v1.saved_model.load(session, ["serve"], str(path)).signature_def["serving_default"]
+        answers = [{"y": session.run(signature.outputs["y"].name, {signature.inputs["x"].name: x})} for _ in range(3)]
+    assert_converts(path, [{"x": x}] * 3, answers)
 
 
 def test_a_variable_that_nothing_sets_is_refused(tmp_path):

@@ -89,7 +89,7 @@ class SideEffects:
 
     def _of_call(self, op: Op) -> Iterator[tuple[Hashable, Effect]]:
         for callee in dataflow.callees(op, self.aliases.symbols):
-            effects = self[callee].copy() if callee.body.first else {UNKNOWN: Effect.WRITE}
+            effects: Effects = self[callee].copy() if callee.body.first else {UNKNOWN: Effect.WRITE}
             for arg in filter(is_handle, callee.body.args):
                 given = op.results[arg.index] if dataflow.is_loop(op) else dataflow.arguments(op)[arg.index]
                 for resource in self.aliases[arg] & self[callee].keys():

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Hashable, Iterator
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
 from typing import TypeAlias
 
 from atoll.dialects import func, resources, tf_saved_model
@@ -53,6 +54,18 @@ class Handles:
             for user in handle.uses:
                 if not self._passes_on(user):
                     yield from ((user, resource) for resource in origins)
+
+    @functools.cached_property
+    def users(self) -> Mapping[Resource, list[Op]]:
+        users = defaultdict(list)
+        for op, resource in self.accesses():
+            users[resource].append(op)
+        return users
+
+    @functools.cached_property
+    def mingled(self) -> set[Resource]:
+        """The resources that share a handle with another."""
+        return {resource for origins in self.origins.values() if len(origins) > 1 for resource in origins}
 
     @functools.cached_property
     def written(self) -> set[Resource]:

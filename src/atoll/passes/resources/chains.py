@@ -45,7 +45,7 @@ def _composite_args(body: Op, callers: Sequence[Op]) -> list[Value]:
     """The arguments that are a variable with a copy on each device."""
 
     def is_composite(value: Value) -> bool:
-        owner = value.param_of and value.param_of.owner
+        owner = value.param_of.owner if value.param_of else None
         return owner is not None and "tf._composite_device" in func.arg_attrs(owner)[value.index]
 
     return [arg for arg in body.body.args if all(is_composite(loop.operands[arg.index]) for loop in callers)]

@@ -58,11 +58,12 @@ def freeze_global_tensors(module: Op, *, allow_mutable_tensors: bool = False) ->
     for op, resource in handles.accesses():
         if resource in fixed and not is_reader(op):
             raise op.error("may write a variable that is marked immutable")
-    fixed.difference_update(*(origins for origins in handles.origins.values() if len(origins) > 1))
-    frozen = {handle: origins[0] for handle, origins in handles.origins.items() if origins[0] in fixed}
+    fixed.difference_update(handles.mingled)
+    frozen = {
+        handle: first for handle, (first, *_) in handles.origins.items() if isinstance(first, Op) and first in fixed
+    }
     constants: dict[tuple[Op, Op], Value] = {}
     for handle, variable in frozen.items():
-        assert isinstance(variable, Op)
         _replace_reads(handle, variable, constants)
     drop_handles(frozen)
     for variable in variables:

@@ -62,13 +62,10 @@ def _keep_needed_work(initializers: list[Op], handles: Handles) -> set[Resource]
 
 def _give_first_values(variables: list[Op], handles: Handles) -> None:
     """TensorFlow fails on reading a variable before it is assigned, so any first value will do where one is."""
-    users: dict[Resource, list[Op]] = defaultdict(list)
-    for op, resource in handles.accesses():
-        users[resource].append(op)
     for variable in variables:
-        names = {op.name for op in users[variable]}
+        names = {op.name for op in handles.users[variable]}
         if names and (resources.ASSIGN not in names or resources.IS_INITIALIZED in names):
-            raise users[variable][0].error(
+            raise handles.users[variable][0].error(
                 f"uses the variable '{variable['sym_name']}', which neither a checkpoint nor an init op sets; "
                 "convert a SavedModel that has its value, or a frozen graph"
             )

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from atoll.analysis.handles import Handles, Resource, is_reader
+from atoll.analysis.handles import Handles, is_reader
 from atoll.dialects import func, resources, tf_saved_model
-from atoll.ir import Array, Op, Type, Value, module_pass
+from atoll.ir import Array, Effect, Op, Type, Value, module_pass
 from atoll.ir.types import I32, I64, RESOURCE, STRING
 from atoll.ops import Builder
 from atoll.ops.inference import infer_block
@@ -40,15 +39,12 @@ def freeze_tables(module: Op) -> None:
     for function in func.functions(module):
         infer_block(function.body)
     handles = Handles(module)
-    users: dict[Resource, list[Op]] = defaultdict(list)
-    for op, resource in handles.accesses():
-        users[resource].append(op)
-    chosen = {resource for origins in handles.origins.values() if len(origins) > 1 for resource in origins}
     first = tf_saved_model.initializers(module)
     for name, table in tables.items():
-        if name not in chosen and _freeze(module, table, users[name], first):
+        if name not in handles.mingled and _freeze(module, table, handles.users[name], first):
             drop_handles([handle for handle, origins in handles.origins.items() if origins == (name,)])
-    if not any(next(function.walk(*_IMPORTS), None) for function in tf_saved_model.initializers(module)):
+    left = (op for function in tf_saved_model.initializers(module) for op in function.body.ops[:-1])
+    if all(op.effect < Effect.WRITE for op in left):
         tf_saved_model.drop_initializers(module)
 
 
@@ -120,9 +116,9 @@ def _by_index_table(module: Op, table: Op, keys: Array) -> Locate:
 def _find(b: Builder, locate: Locate, values: Array, wanted: Value, default: Value) -> Value:
     count, entry = len(values), list(values.shape[1:])
     positions = locate(b, b.Reshape(wanted, [-1]))
-    fixed = default.constant is not None and default.constant.ndim <= len(entry)
-    missing = np.broadcast_to(default.constant, entry) if fixed else np.resize(values, entry)
-    found = b.GatherV2(np.concatenate([values, missing[None]]), positions, 0)
-    if not fixed:
+    if default.constant is not None and default.constant.ndim <= len(entry):
+        found = b.GatherV2(np.concatenate([values, np.broadcast_to(default.constant, [1, *entry])]), positions, 0)
+    else:
+        found = b.GatherV2(np.resize(values, [count + 1, *entry]), positions, 0)
         found = b.where(b.Reshape(positions < count, [-1, *[1] * len(entry)]), found, b.Reshape(default, [-1, *entry]))
     return b.Reshape(found, b.concat([b.Shape(wanted), entry], 0) if entry else b.Shape(wanted))
