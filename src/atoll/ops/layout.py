@@ -117,7 +117,7 @@ def _fill(b: Builder, shape: Value, fill: Value) -> Value:
 
 @expands("ZerosLike")
 def _zeros_like(b: Builder, x: Value) -> Value | None:
-    return None if x.dtype.kind == "variant" else b.full(b.Shape(x), b"" if x.dtype.kind == "string" else 0, x.dtype)
+    return None if x.dtype.kind == "variant" else b.zeros(b.Shape(x), x.dtype)
 
 
 @expands("OnesLike")

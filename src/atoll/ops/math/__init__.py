@@ -3,10 +3,14 @@
 from . import (  # noqa: F401
     arithmetic,
     arrangement,
+    bessel,
     bits,
     diagonals,
     einsum,
     error_function,
+    gamma,
+    linalg,
+    ragged,
     random,
     scans,
     scatter,
@@ -14,5 +18,7 @@ from . import (  # noqa: F401
     shaping,
     sorting,
     sparse,
+    stateless,
+    strings,
     trigonometry,
 )

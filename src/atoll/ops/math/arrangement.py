@@ -111,7 +111,7 @@ def _parallel_concat(b: Builder, *rows: Value) -> Value:
 
 @expands("Empty")
 def _empty(b: Builder, shape: Value, *, dtype: DType) -> Value:
-    return b.full(shape, b"" if dtype.kind == "string" else 0, dtype)
+    return b.zeros(shape, dtype)
 
 
 @expands("LinSpace")

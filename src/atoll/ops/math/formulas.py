@@ -57,7 +57,7 @@ def horner(b: Builder, coefficients: Sequence[float], x: Value) -> Value:
 
 def approximate(b: Builder, function: RealFunction, x: Value, low: float, high: float) -> Value:
     """A smooth function of about unit size, to the precision of `x` between `low` and `high`."""
-    coefficients = _interpolate(function, low, high, 2e-15 if x.dtype is F64 else 3e-8)
+    coefficients = _interpolate(function, low, high, 1e-13 if x.dtype is F64 else 3e-8)
     return horner(b, coefficients, x * (2 / (high - low)) - (high + low) / (high - low))
 
 

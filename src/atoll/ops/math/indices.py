@@ -68,3 +68,7 @@ def doubling(b: Builder, limit: Dim, values: Sequence[Value], step: Callable[...
         return values
     end = b.value(limit)
     return b.loop([1, *values], lambda span, *_: span < end, lambda span, *rest: [span * 2, *step(span, *rest)])[1:]
+
+
+def anywhere(b: Builder, mask: Value) -> Value:
+    return b.Any(mask, list(range(mask.rank)))

@@ -70,9 +70,7 @@ def _tensor_scatter_update(b: Builder, x: Value, indices: Value, updates: Value,
 
 @expands("TensorScatterAdd", "ScatterNdNonAliasingAdd", "TensorScatterSub")
 def _tensor_scatter_add(b: Builder, x: Value, indices: Value, updates: Value, *, op: Op) -> Value:
-    sums = b.ScatterNd(
-        indices, updates, x.shape, bad_indices_policy=op["bad_indices_policy"]
-    )
+    sums = b.ScatterNd(indices, updates, x.shape, bad_indices_policy=op["bad_indices_policy"])
     return x - sums if op.name == "tf.TensorScatterSub" else x | sums if x.dtype.kind == "bool" else x + sums
 
 
@@ -92,7 +90,7 @@ def _strided_slice_update(b: Builder, x: Value, *operands: Value, op: Op) -> Val
 @expands("StridedSliceGrad")
 def _strided_slice_grad(b: Builder, shape: Value, *operands: Value, op: Op) -> Value:
     *bounds, grad = operands
-    return _set_slice(b, op, b.full(shape, 0, grad.dtype), bounds, grad, grad.shape)
+    return _set_slice(b, op, b.zeros(shape, grad.dtype), bounds, grad, grad.shape)
 
 
 def _set_slice(

@@ -97,3 +97,17 @@ def _concat_offset(b: Builder, axis: Value, *parts: Value) -> list[Value]:
         offsets.append(b.value(shapes.with_dim((0,) * rank, along, start), part.dtype))
         start += contents(part)[along]
     return offsets
+
+
+@expands("DataFormatDimMap")
+def _data_format_dim_map(b: Builder, axes: Value, *, src_format: str, dst_format: str) -> Value:
+    return b.GatherV2(
+        b.const([dst_format.index(letter) for letter in src_format], axes.dtype), axes % len(src_format), 0
+    )
+
+
+@expands("DataFormatVecPermute")
+def _data_format_permute(b: Builder, x: Value, *, src_format: str, dst_format: str) -> Value:
+    """A shorter vector has the axes of space alone."""
+    letters = [letter for letter in src_format if letter not in "NC" or shapes.static(x.shape[0]) == len(src_format)]
+    return b.GatherV2(x, [letters.index(letter) for letter in dst_format if letter in letters], 0)
