@@ -34,5 +34,5 @@ def fold_functional_ops(module: Op) -> None:
         if op["is_stateless"] and not any(result.uses for result in op.results):
             op.erase()
     for function in func.functions(module):
-        rewrite(function, control_flow.RULES, Builder())
+        rewrite(function, control_flow.RULES + Rules([("tf.Cast", algebra.cast_to_same_type)]), Builder())
     regions_to_functional(module)

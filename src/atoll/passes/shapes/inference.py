@@ -10,7 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from atoll.analysis import dataflow
-from atoll.dialects import func, resources
+from atoll.dialects import func, resources, tf_executor
 from atoll.ir import Block, Builder, Op, Type, UsageError, Value, module_pass
 from atoll.ir.diagnostics import report
 from atoll.ir.types import join_shapes
@@ -75,10 +75,10 @@ def _inlined_copy(module: Op) -> Op:
     called = {name for op in copy.walk() for name in func.references(op) if op.name in dataflow.CALLERS}
     for function in func.functions(copy):
         function.attrs["sym_visibility"] = "private" if function["sym_name"] in called else "public"
+    functional_to_regions(copy)
     for cast in copy.walk("tf.Cast"):
         if cast.result.dtype.name == cast.operands[0].dtype.name:
             cast.rename("tf.Identity")
-    functional_to_regions(copy)
     inline(copy)
     return copy
 
@@ -153,6 +153,11 @@ def _keep_valid(module: Op, before: dict[Value, Type]) -> None:
             op.set_operands(map(func.retyped, [Builder(op)] * len(op.operands), op.operands, signature.inputs))
             for result, type in zip(op.results, signature.results, strict=True):
                 result.type = type
+        elif op.name == tf_executor.SOURCE:
+            op.results[0].type = tf_executor.sink_of(op).operands[1].type
+        elif op.spec.terminator and op.owner is not None and op.owner.name in dataflow.WRAPPERS:
+            for result, value in zip(op.owner.results, tf_executor.data(op.operands), strict=False):
+                result.type = value.type
         elif op.name == "tensor.cast" and op.result.type == op.operands[0].type:
             op.replace_with(op.operands)
         elif not op.name.startswith(("tf.", "tf_", "tensor.", "func.")):
