@@ -261,7 +261,7 @@ class Block:
 
     def walk(self, *names: str) -> Iterator[Op]:
         for op in self.ops:
-            if op.parent is not None and (not names or op.name in names):
+            if (not names or op.name in names) and op.parent is not None:
                 yield op
             if op.regions and op.parent is not None:
                 yield from op.walk(*names)

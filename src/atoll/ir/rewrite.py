@@ -92,10 +92,11 @@ class Sweep:
         """Tries the rules of one op, and returns the op to visit next."""
         if (rules := self.by_name.get(op.name)) is None:
             rules = self.by_name[op.name] = [rule for name, rule in self.rules.entries if name in (op.name, ANY_OP)]
+        builder = self.builder
         for rule in rules:
             prev, operands = op.prev, op.operands
             try:
-                new = rule(self.builder.move(op), op)
+                new = rule(builder if builder.before is op and builder.block is block else builder.move(op), op)
             except (Undecided, Unsupported) as reason:
                 self.failures.setdefault(op, reason)
                 new = None

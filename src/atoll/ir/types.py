@@ -14,6 +14,9 @@ Shape: TypeAlias = tuple[Dim, ...]
 PartialShape: TypeAlias = tuple[Dim | None, ...]  # None is an open dimension that has no name yet
 
 
+_NUMBERS = frozenset({int})
+
+
 class DType:
     """An element type. There is one object for each, so compare with `is`."""
 
@@ -52,7 +55,7 @@ class Type(NamedTuple):
 
     @property
     def is_static(self) -> bool:
-        return self.shape is not None and all(type(dim) is int for dim in self.shape)
+        return self.shape is not None and _NUMBERS.issuperset(map(type, self.shape))
 
     @property
     def plain(self) -> Type:

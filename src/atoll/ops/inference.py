@@ -91,7 +91,7 @@ def infer(op: Op) -> None:
         meaning.inference(op)
         return
     results = op.results
-    if results and results[0].constant is not None and all(v.constant is not None for v in results):
+    if results and _is_settled(op):
         return
     try:
         shapes = meaning.shape(op, *op.operands) if meaning.shape else None
@@ -106,6 +106,16 @@ def infer(op: Op) -> None:
         result.fact = None
     if shapes is not None:
         _evaluate(op, meaning)
+
+
+def _is_settled(op: Op) -> bool:
+    """Whether nothing more can be learnt: its results are constant, or are floats of fixed shape that cannot be."""
+    for result in op.results:
+        if result.constant is None:
+            computed = [operand for operand in op.operands if operand.constant is None]
+            if not (computed and result.type.dtype.kind == "float" and result.type.is_static):
+                return False
+    return True
 
 
 def infer_leniently(op: Op) -> None:
