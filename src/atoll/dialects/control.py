@@ -16,14 +16,9 @@ IF, CASE, WHILE, YIELD = "tf.IfRegion", "tf.CaseRegion", "tf.WhileRegion", "tf.Y
 BRANCHES = (IF, CASE, "tfl.if")
 LOOPS = (WHILE, "tfl.while")
 
-define(IF, Effect.NONE, properties=frozenset({"is_stateless", "_then_func_name", "_else_func_name"}))
-define(CASE, Effect.NONE, properties=frozenset({"is_stateless"}))
-define(
-    WHILE,
-    Effect.NONE,
-    defaults={"parallel_iterations": 10},
-    properties=frozenset({"is_stateless", "parallel_iterations", "shape_invariant"}),
-)
+define(IF, Effect.NONE)
+define(CASE, Effect.NONE)
+define(WHILE, Effect.NONE, defaults={"parallel_iterations": 10})
 define(YIELD, terminator=True)
 
 

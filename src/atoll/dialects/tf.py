@@ -91,6 +91,9 @@ class OpDef:
         return dtypes
 
 
+_DECLARED: dict[str, OpDef] = {}
+
+
 @functools.cache
 def _registry() -> dict[str, str]:
     lines = (Path(__file__).parent / "data" / "tf_ops.tsv").read_text(encoding="utf-8").splitlines()
@@ -105,10 +108,24 @@ def op_names() -> list[str]:
 def op_def(name: str) -> OpDef | None:
     """The registry's entry for a name such as "MatMul"."""
     if (line := _registry().get(name)) is None:
-        return None
+        return _DECLARED.get(name)
     inputs, outputs, attrs, defaults, stateful = json.loads(line)
     values = {key: _default(attrs[key], value) for key, value in defaults.items()}
     return OpDef(name, tuple(Arg(*a) for a in inputs), tuple(Arg(*a) for a in outputs), attrs, values, stateful)
+
+
+def declare(name: str, inputs: Mapping[str, DType | str], outputs: Mapping[str, DType | str], **defaults: Any) -> None:
+    """Adds a user's own op, which has no state. Each type is given, or is the name of the attribute that holds it."""
+    numbers = {dtype: number for number, dtype in DATA_TYPES.items()}
+
+    def argument(key: str, type: DType | str) -> Arg:
+        number, attr = (0, type) if isinstance(type, str) else (numbers[type], "")
+        return Arg(key, number, attr, number_attr="", type_list_attr="", is_ref=False)
+
+    takes, gives = (tuple(argument(*item) for item in side.items()) for side in (inputs, outputs))
+    kinds = {arg.type_attr: "type" for arg in takes + gives if arg.type_attr}
+    _DECLARED[name] = OpDef(name, takes, gives, kinds, defaults, stateful=False)
+    op_def.cache_clear()
 
 
 def data_type(number: int) -> DType:
@@ -154,8 +171,7 @@ def _resolve(name: str) -> Spec | None:
     # The registry does not count a write through a reference as state.
     writes = entry.stateful or any(arg.is_ref for arg in entry.inputs)
     effect = Effect.READ if entry.name in _READERS else Effect.WRITE if writes else Effect.NONE
-    properties = frozenset({*entry.attrs.keys() - entry.derived.keys(), "is_stateless", "operandSegmentSizes"})
-    return Spec(name, effect, defaults=entry.defaults, derived=entry.derived, properties=properties)
+    return Spec(name, effect, defaults=entry.defaults, derived=entry.derived)
 
 
 define_dialect("tf", _resolve)

@@ -57,7 +57,7 @@ class Elements:
         flat = self._decode(self._hex[1], type.dtype, size) if self._hex else self._convert(type.dtype)
         if flat.size not in (1, size):
             raise BadLiteral(f"found {flat.size} elements, but the type has {size}")
-        flat.flags.writeable = False
+        flat.setflags(write=False)
         return flat.reshape(shape) if flat.size == size else np.broadcast_to(flat.reshape(()), shape)
 
     def _convert(self, dtype: DType) -> Array:
