@@ -155,12 +155,12 @@ def test_scatters(tmp_path):
     assert_converts(path, [{"rows": np.int32(rows), "x": normal(len(rows), 3)} for rows in ([3, 0], [1, 2, 1])])
 
 
-def test_questions_and_counters(tmp_path):
+def test_questions_about_a_variable(tmp_path):
     fixed, count = tf.Variable(normal(2, 3)), tf.Variable(5)
 
     def serve(x):
         known = [tf.raw_ops.VarIsInitializedOp(resource=variable.handle) for variable in (fixed, count)]
-        ticket = tf.raw_ops.ResourceCountUpTo(resource=count.handle, limit=99, T=tf.int32)
+        ticket = count.assign_add(1)
         return {"known": tf.stack(known), "y": tf.raw_ops.VariableShape(input=fixed.handle) * ticket + x}
 
     assert_converts(save(tmp_path / "m", serve, fixed, count, x=COUNT), [{"x": np.int32(1)}] * 2)
@@ -251,7 +251,13 @@ def test_a_tensorflow_1_step_on_a_partitioned_embedding(tmp_path, use_resource):
     assert_converts(path, [{"x": x}] * 3, answers)
 
 
-def test_a_variable_that_nothing_sets_is_refused(tmp_path):
-    path = save_session(tmp_path / "m", lambda x: (x * local_variable(2.0), None))
+def test_an_unset_variable_may_be_written_first(tmp_path):
+    path = save_session(tmp_path / "m", lambda x: (local_variable([0.0, 0.0]).assign(x * 2).read_value(), None))
+    assert_converts(path, [{"x": np.float32([1, 2])}], [{"y": np.float32([2, 4])}])
+
+
+@pytest.mark.parametrize("use", [lambda v, x: x * v, lambda v, x: v.assign(v + x).read_value()])
+def test_an_unset_variable_that_is_read_first_is_refused(tmp_path, use):
+    path = save_session(tmp_path / "m", lambda x: (use(local_variable([2.0, 3.0]), x), None))
     with pytest.raises(Refusal, match="neither a checkpoint nor an init op"):
         convert(path, tmp_path / "m.tflite")

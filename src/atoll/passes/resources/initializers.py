@@ -33,7 +33,7 @@ def run_initializers(module: Op) -> None:
                 fill_at_start(module, op, state[name].unused_keys, *state[name].export())
     unset = [variable for variable in tf_saved_model.global_tensors(module) if "value" not in variable.attrs]
     if unset:
-        _give_first_values(unset, Handles(module))
+        _give_first_values(unset, module)
 
 
 def _keep_needed_work(initializers: list[Op], handles: Handles) -> set[Resource]:
@@ -60,12 +60,16 @@ def _keep_needed_work(initializers: list[Op], handles: Handles) -> set[Resource]
     return used
 
 
-def _give_first_values(variables: list[Op], handles: Handles) -> None:
-    """TensorFlow fails on reading a variable before it is assigned, so any first value will do where one is."""
+def _give_first_values(variables: list[Op], module: Op) -> None:
+    """TensorFlow fails on a read before the first write. So any value will do, if some signature starts by writing."""
+    handles = Handles(module)
+    positions = {op: position for position, op in enumerate(module.walk())}
     for variable in variables:
-        names = {op.name for op in handles.users[variable]}
-        if names and (resources.ASSIGN not in names or resources.IS_INITIALIZED in names):
-            raise handles.users[variable][0].error(
+        users = sorted(handles.users[variable], key=positions.__getitem__)
+        firsts = {list(op.ancestors())[-2]: op for op in reversed(users)}.values()
+        is_set = any(op.name == resources.ASSIGN for op in firsts)
+        if users and (not is_set or any(op.name == resources.IS_INITIALIZED for op in users)):
+            raise users[0].error(
                 f"uses the variable '{variable['sym_name']}', which neither a checkpoint nor an init op sets; "
                 "convert a SavedModel that has its value, or a frozen graph"
             )
