@@ -108,7 +108,7 @@ def test_translation_through_text_keeps_devices_control_edges_and_unknown_attrib
         for op in (x.op, y.op):
             op._set_attr("_mine", tf.AttrValue(list={"s": [b"\xff", b"two"]}))
         before = tf.get_default_graph().as_graph_def()
-    text = to_text(read_model(write_graph(tmp_path / "model.pb", before)), debug_info=True)
+    text = to_text(read_model(write_graph(tmp_path / "model.pb", before), keep_edges=True), debug_info=True)
     graphdef.write(parse(text), file := io.BytesIO())
     after = tf.GraphDef.FromString(file.getvalue())
     assert facts(after.node) == facts(before.node)

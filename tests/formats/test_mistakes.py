@@ -151,6 +151,7 @@ HUGE = """attr { key: "dtype" value { type: DT_FLOAT } } attr { key: "value" val
         (INPUT + node("y", "Mul", "image"), {}, "should have 2"),
         (INPUT + node("y", "Neg", "image", attrs=""), {}, "lacks the attribute 'T'"),
         (INPUT + node("y", "MaxPool", "image"), {}, "lacks the attribute 'ksize'"),
+        (INPUT + node("y", "Neg", "image", attrs='attr { key: "T" value { i: 1 } }'), {}, "'T': it is no type"),
         (INPUT + INPUT, {}, "the name of another"),
         (node("c", "Const", attrs=HUGE) + node("y", "Neg", "c"), {}, "limit of 1 GiB"),
     ],

@@ -42,13 +42,17 @@ def test_signatures_inputs_and_outputs_keep_their_order(tmp_path):
     assert list(tf_saved_model.signatures(read_model(tmp_path, signatures=["mu"]))) == ["mu"]
 
 
-@pytest.mark.parametrize("way", ["plain", "without a restore op", "in small shards", "loaded and saved again"])
+@pytest.mark.parametrize(
+    "way", ["plain", "without a restore op", "in small shards", "anonymous", "loaded and saved again"]
+)
 def test_variables_and_tables_are_restored(tmp_path, way):
     import tensorflow as tf
 
     root = tf.Module()
     root.first, root.second = (tf.Variable(normal(40, 3, seed=seed), name="alike") for seed in (1, 2))
-    root.table = tf.lookup.experimental.MutableHashTable(tf.string, tf.int64, 0)
+    root.table = tf.lookup.experimental.MutableHashTable(
+        tf.string, tf.int64, 0, experimental_is_anonymous=way == "anonymous"
+    )
     root.table.insert(["a", "b"], tf.constant([7, 30], tf.int64))
     root.run = tf.function(
         lambda x: {"y": tf.gather(root.first - 2 * root.second, root.table.lookup(x))}, [tf.TensorSpec([3], tf.string)]
@@ -138,7 +142,13 @@ def read_then_updated(tf, v, x):
         return before + 1
 
 
+def aliased_then_assigned(tf, v, x):
+    with tf.control_dependencies([alias := tf.identity(v)]), tf.control_dependencies([tf.assign(v, tf.sin(x))]):
+        return alias + 1
+
+
 REFERENCES = {
+    "aliased, then assigned": aliased_then_assigned,
     "updated, then read": updated_then_read,
     "read, then updated": read_then_updated,
     "chained": lambda tf, v, x: tf.assign_sub(tf.assign_add(v, x), x * x),

@@ -13,6 +13,11 @@ from atoll.ir import UNIT, Array, DType, ShapeAttr, Symbol, Verbatim
 from .schemas import Message
 from .tensors import TYPE_NUMBERS, has_elements, read_shape, read_tensor, write_shape, write_tensor
 
+MAX_TENSORS = 1 << 20  # that one node takes or gives
+_CLASSES: dict[str, tuple[type, ...]] = {
+    "int": (int,), "float": (float,), "bool": (bool,), "string": (str,), "type": (DType,), "shape": (ShapeAttr,),
+    "func": (Symbol,), "tensor": (np.ndarray, Verbatim),
+}  # fmt: skip
 _OPAQUE_TENSOR = '#tf_type<tensor_proto : "0x'
 
 
@@ -45,6 +50,15 @@ def read_attribute(proto: Message) -> Any:
     if kind == "placeholder":
         raise ValueError(f"the attribute ${proto.placeholder} is left open, as in a template of a function")
     return _READERS[kind](getattr(proto, kind)) if kind else UNIT
+
+
+def is_of_kind(value: object, kind: str) -> bool:
+    """`kind` is one of the registry's, or "count" for the length of a list of tensors."""
+    if kind in _CLASSES:
+        return type(value) in _CLASSES[kind]
+    if kind == "count":
+        return type(value) is int and 0 <= value <= MAX_TENSORS
+    return type(value) is list and all(type(item) in _CLASSES[kind[5:-1]] for item in value)
 
 
 def write_attribute(proto: Message, value: object) -> None:

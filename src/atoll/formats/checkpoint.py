@@ -46,10 +46,11 @@ class Checkpoint:
         try:
             entry = self._entry(name)
             shape = static_shape(entry.shape)
-            wanted = _parse_extents(part) if part else [_WHOLE] * len(shape)
+            whole = [(0, size) for size in shape]
+            wanted = _bounds(_parse_extents(part), shape) if part else whole
             if entry.slices:
-                return self._assemble(name, entry, _bounds(wanted, shape))
-            return self._stored(entry)[(*(slice(*bound) for bound in _bounds(wanted, shape)), ...)]
+                return self._assemble(name, entry, wanted)
+            return self._stored(entry)[_within(wanted, whole)] if part else self._stored(entry)
         except (DecodeError, ValueError) as error:
             raise ModelError(f"cannot read {what} from the checkpoint in {self.prefix.parent}: {error}") from None
 

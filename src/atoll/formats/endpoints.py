@@ -13,9 +13,9 @@ from atoll.ir.types import compatible, meet_shapes
 from .files import listed, offer
 from .importer import Importer, Input, Signature
 from .inlining import inline_calls
-from .nodes import PLACEHOLDERS, Node, Nodes, Tensor, guessed_dtype, needed, parse_tensor, writes
+from .library import guessed_type
+from .nodes import PLACEHOLDERS, VARIABLES, Node, Nodes, Tensor, needed, parse_tensor, writes
 from .tensors import read_shape
-from .upgrades import VARIABLES
 
 InputShapes: TypeAlias = Mapping[str, Sequence[int | None]]  # -1 and None are open
 SCALAR_PLACEHOLDERS_SINCE = 22  # in a graph of an earlier producer, an empty shape is an unknown one
@@ -89,7 +89,8 @@ def _find(importer: Importer, nodes: Nodes, spelled: str) -> Tensor:
     """A node inside a function may go by its own name, without those of the calls that lead to it."""
     name, index = parse_tensor(spelled)
     if name not in nodes:
-        matches = [full for full in nodes if full.endswith(f"/{name}")] if nodes is not importer.nodes else []
+        calls = [full for full, node in nodes.items() if node.op == "NoOp"] if nodes is not importer.nodes else []
+        matches = [f"{call}/{name}" for call in calls if f"{call}/{name}" in nodes]
         if len(matches) > 1:
             raise UsageError(f"several nodes are named '{name}'; give one of {listed(matches)}")
         if not matches:
@@ -98,15 +99,15 @@ def _find(importer: Importer, nodes: Nodes, spelled: str) -> Tensor:
         name = matches[0]
     if f"{name}:{index}" in nodes:  # the result of an inlined call
         return f"{name}:{index}", 0
-    dtypes = importer.library.result_dtypes(nodes[name])
-    if dtypes is not None and index >= len(dtypes):
-        raise UsageError(f"the model has no tensor '{spelled}': that {nodes[name].op} has {len(dtypes)} outputs")
+    types = importer.library.result_types(nodes[name])
+    if types is not None and index >= len(types):
+        raise UsageError(f"the model has no tensor '{spelled}': that {nodes[name].op} has {len(types)} outputs")
     return name, index
 
 
 def _input(importer: Importer, nodes: Nodes, tensor: Tensor) -> Input:
     node, index = nodes[tensor[0]], tensor[1]
-    dtypes = importer.library.result_dtypes(node)
+    types = importer.library.result_types(node)
     shape = None
     if node.op == "Const" and "value" in node.attr:
         shape = read_shape(node.attr["value"].tensor.tensor_shape)
@@ -116,7 +117,7 @@ def _input(importer: Importer, nodes: Nodes, tensor: Tensor) -> Input:
             shape = None
     if shape is None and index < len(noted := node.get("_output_shapes", ())):
         shape = noted[index].dims
-    return Input(tensor, Type(dtypes[index] if dtypes else guessed_dtype(node), shape))
+    return Input(tensor, (types[index] if types else guessed_type(node))._replace(shape=shape))
 
 
 def _without_starved_controls(nodes: Nodes, fed: set[Tensor]) -> Nodes:

@@ -12,6 +12,7 @@ from atoll.ir import Block, Effect, Op, ShapeAttr, Value
 
 from .attributes import write_attribute
 from .schemas import Message
+from .upgrades import SEGMENT_SIZES
 
 _FORBIDDEN = re.compile(r"^[^A-Za-z0-9.]+|[^A-Za-z0-9_./>-]")
 _RENAMED = {"arith.constant": "Const", executor.SINK: "NextIteration"}
@@ -48,7 +49,7 @@ class Exporter:
     def add_node(self, name: str, kind: str, inputs: Iterable[str], attrs: Mapping[str, Any]) -> Message:
         node = self.nodes.add(name=name, op=kind, input=inputs, device=attrs.get("device", ""))
         for key, value in attrs.items():
-            if key != "device":
+            if key not in ("device", *SEGMENT_SIZES):
                 write_attribute(node.attr[key], value)
         return node
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from atoll.dialects import func
@@ -12,9 +12,11 @@ from atoll.ir import UNIT, Array, Block, Loc, ModelError, Op, Symbol, Type, Usag
 from atoll.ir.types import RESOURCE, STRING, compatible, dtype_of
 
 from .attributes import read_attribute
-from .dataflow import GraphBuilder, identity, variable_type
+from .bodies import Bind, BodyBuilder
+from .dataflow import STEERING, GraphBuilder
 from .files import listed
-from .nodes import PLACEHOLDERS, Library, Node, Nodes, Tensor, read_nodes, schedule
+from .library import Library
+from .nodes import PLACEHOLDERS, Node, Nodes, Tensor, identity, read_nodes, schedule, variable_type
 from .schemas import Message
 
 VERSIONS = "tf.versions"
@@ -35,8 +37,11 @@ class Signature(NamedTuple):
 
 
 class Importer:
-    def __init__(self, graph: Message) -> None:
-        self.nodes, self.library, self.producer = read_nodes(graph.node), Library(graph), graph.versions.producer
+    """A body is a `tf_executor.graph` if it has TensorFlow 1 control flow, or to `keep_edges`. That costs double."""
+
+    def __init__(self, graph: Message, definitions: Iterable[Message] = (), keep_edges: bool = False) -> None:
+        self.nodes, self.library = read_nodes(graph.node), Library(graph, definitions)
+        self.producer, self.keep_edges = graph.versions.producer, keep_edges
         versions = {"producer": self.producer, "min_consumer": graph.versions.min_consumer}
         self.module = func.new_module({VERSIONS: versions, saved.SEMANTICS: UNIT})
         self.symbols = func.SymbolTable(self.module)
@@ -80,14 +85,13 @@ class Importer:
             for tensor in (*fetches, *(tensor for node in order for tensor in node.inputs)):
                 if tensor in self.assets and tensor not in fed:
                     fed[tensor] = bind(self._asset(tensor), Type(STRING, ()))
-        builder = GraphBuilder(self.library, order, fed, bind=bind_variable)
+        builder = self._builder(order, fed, "", bind_variable)
         self._add_functions(self._fill(body, builder, fetches, signature.targets))
         return function
 
-    def add_initializer(self, kind: str, signature: Signature) -> Op:
-        """Adds a function that runs once, after those added before. Its `kind` is "restore_op" or "init_op"."""
+    def add_initializer(self, signature: Signature) -> Op:
+        """Adds a function that runs once, after those added before."""
         function = self.add_signature(f"__tf_saved_model_session_initializer_{len(self.symbols)}", signature)
-        function.attrs["tf_saved_model.initializer_type"] = kind
         if saved.SESSION_INITIALIZER not in self._globals:
             listing = Op(saved.SESSION_INITIALIZER, attrs={"initializers": []})
             self._globals[saved.SESSION_INITIALIZER] = self.module.body.insert(listing, self.module.body.first)
@@ -134,10 +138,13 @@ class Importer:
     def _add_global(self, key: object, op: Op) -> None:
         self._globals[key] = self._add_symbol(op, before=self._first_function)
 
-    def _fill(self, body: Block, builder: GraphBuilder, fetches: Sequence[Tensor], targets: Sequence[str]) -> list[str]:
-        """Gives a function its graph, and returns the functions that it names."""
-        graph = body.insert(builder.build(fetches, targets))
-        body.insert(Op("func.return", graph.results))
+    def _builder(self, order: list[Node], fed: dict[Tensor, Value], function: str, bind: Bind | None) -> BodyBuilder:
+        as_graph = self.keep_edges or any(node.op in STEERING for node in order)
+        return (GraphBuilder if as_graph else BodyBuilder)(self.library, order, fed, function, bind)
+
+    def _fill(self, body: Block, builder: BodyBuilder, fetches: Sequence[Tensor], targets: Sequence[str]) -> list[str]:
+        """Gives a function its body, and returns the functions that it names."""
+        body.insert(Op("func.return", builder.build(body, fetches, targets)))
         self.shared_names.update(builder.shared_names)
         return builder.callees
 
@@ -150,7 +157,7 @@ class Importer:
             kept = [key for key in sorted(attrs) if key != "_input_shapes" and not attrs[key].HasField("func")]
             self.symbols.add(func.new_function(name, body, attrs={f"tf.{k}": read_attribute(attrs[k]) for k in kept}))
             order = schedule(nodes, _roots(returns, targets, args), args)
-            builder = GraphBuilder(self.library, order, dict(zip(args, body.args, strict=True)), name)
+            builder = self._builder(order, dict(zip(args, body.args, strict=True)), name, None)
             pending += self._fill(body, builder, returns, targets)
 
 

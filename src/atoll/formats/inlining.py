@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from atoll.ir import ModelError
 
-from .nodes import Library, Node, Nodes, Tensor
+from .library import Library
+from .nodes import Node, Nodes, Tensor
 from .schemas import Message, message
 
 MAX_NODES = 2_000_000

@@ -1,4 +1,4 @@
-"""Reads a SavedModel or a GraphDef as a module in the `tf_saved_model` dialect, with `tf_executor` graphs."""
+"""Reads a SavedModel or a GraphDef as a module in the `tf_saved_model` dialect."""
 
 from __future__ import annotations
 
@@ -22,17 +22,21 @@ def read_model(
     outputs: Sequence[str] = (),
     input_shapes: InputShapes | None = None,
     tags: Collection[str] | None = None,
+    keep_edges: bool = False,
 ) -> Op:
-    """Reads the given signatures, by default all, or the part between `inputs` and `outputs`, and nothing else."""
+    """Reads the given signatures, by default all, or the part between `inputs` and `outputs`, and nothing else.
+
+    To `keep_edges`, each body is a `tf_executor.graph`. Otherwise the order of ops stands for them where it can.
+    """
     file = locate(Path(path))
     proto = parse(file)
-    model = SavedModel(proto, file.parent, tags or None) if proto.DESCRIPTOR.name == "SavedModel" else None
+    model = SavedModel(proto, file.parent, tags or None, keep_edges) if proto.DESCRIPTOR.name == "SavedModel" else None
     if model:
         importer, chosen = model.importer, _choose(model, signatures, inputs, outputs)
     elif tags or set(signatures) - {DEFAULT_KEY}:
         raise UsageError(f"{file} is a GraphDef, which has no signatures or tags; use --inputs and --outputs")
     else:
-        importer = Importer(proto)
+        importer = Importer(proto, keep_edges=keep_edges)
         chosen = {DEFAULT_KEY: cut(importer, None, inputs, outputs)}
     for key, signature in with_shapes(chosen, input_shapes or {}).items():
         importer.add_signature(key, signature)

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import functools
 import heapq
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, TypeAlias
 
 from atoll.dialects import tf
-from atoll.ir import DType, Effect, ModelError
+from atoll.ir import Effect, ModelError, ShapeAttr, Type
 from atoll.ir.spec import spec_of
-from atoll.ir.types import F32
 
-from .attributes import read_attribute
+from .attributes import is_of_kind, read_attribute
 from .files import listed
 from .schemas import Message
 
@@ -21,7 +20,7 @@ Tensor: TypeAlias = tuple[str, int]  # a node, and which of its outputs
 Nodes: TypeAlias = dict[str, "Node"]  # in the order of the file
 PLACEHOLDERS = ("Placeholder", "PlaceholderV2")
 BACK_EDGES = ("NextIteration", "RefNextIteration")
-_RESULT_TYPE_ATTRS = ("out_type", "output_type", "Tout", "dtype", "T")
+VARIABLES = ("VarHandleOp", "VariableV2", "Variable", "TemporaryVariable")
 
 
 @dataclass(slots=True, eq=False)
@@ -29,28 +28,48 @@ class Node:
     name: str
     op: str
     inputs: list[Tensor]
-    controls: Sequence[str]
+    controls: list[str]
     attr: Mapping[str, Message]
     device: str = ""
 
     def get(self, key: str, default: Any = None) -> Any:
-        """An attribute's value."""
+        """An attribute's value, which is of the kind that the registry says."""
+        if key not in self.attr:
+            return default
         try:
-            return read_attribute(self.attr[key]) if key in self.attr else default
+            value = read_attribute(self.attr[key])
         except (OverflowError, ValueError) as error:
             raise self.error(f"has a bad attribute '{key}': {error}") from None
+        if (kind := _attribute_kinds(self.op).get(key)) and not is_of_kind(value, kind):
+            raise self.error(f"has a bad attribute '{key}': it is no {kind}")
+        return value
 
     def error(self, complaint: str) -> ModelError:
         return ModelError(f"the node '{self.name}' ({self.op}) {complaint}")
 
 
-class Function(NamedTuple):
-    """A function of the library. An argument is read like the only output of a node."""
+@functools.lru_cache(maxsize=4096)
+def _attribute_kinds(op: str) -> dict[str, str]:
+    kinds = {"_output_shapes": "list(shape)", "container": "string", "shared_name": "string"}
+    if (entry := tf.op_def(op)) is None:
+        return kinds
+    counts = {arg.number_attr: "count" for arg in (*entry.inputs, *entry.outputs) if arg.number_attr}
+    return {**kinds, **entry.attrs, **counts}
 
-    args: dict[Tensor, DType]
-    nodes: Nodes
-    returns: list[Tensor]
-    targets: list[str]  # the nodes that run though no result needs them
+
+def shared_name(node: Node) -> str:
+    return str(node.get("shared_name") or node.name)
+
+
+def identity(node: Node) -> tuple[str, str]:
+    """What tells one variable or table of a session from another."""
+    return node.get("container", ""), shared_name(node)
+
+
+def variable_type(node: Node) -> Type:
+    shape = node.get("shape", ShapeAttr(None)).dims
+    # The oldest op could not tell a scalar from an unknown shape.
+    return Type(node.get("dtype"), None if node.op == "Variable" and not shape else shape)
 
 
 def parse_tensor(name: str) -> Tensor:
@@ -58,95 +77,22 @@ def parse_tensor(name: str) -> Tensor:
     return (node, int(index)) if colon and index.isdecimal() else (name, 0)
 
 
-def read_nodes(protos: Iterable[Message], parse: Any = parse_tensor) -> Nodes:
+def read_nodes(protos: Iterable[Message], parse: Callable[[str, Nodes], Tensor] | None = None) -> Nodes:
+    """`parse` reads the name of a tensor, where that is spelled otherwise than in a graph."""
     nodes: Nodes = {}
+    sources = []
     for proto in protos:
-        inputs, controls = [], []
-        for source in proto.input[:]:
-            if source[:1] == "^":
-                controls.append(source[1:])
-            else:
-                inputs.append(parse(source))
-        node = Node(proto.name, proto.op, inputs, controls, proto.attr, proto.device)
+        node = Node(proto.name, proto.op, [], [], proto.attr, proto.device)
         if nodes.setdefault(node.name, node) is not node:
             raise node.error("has the name of another")
-    return nodes
-
-
-class Library:
-    """The functions of a graph, each read on first use, and what is known of its ops."""
-
-    def __init__(self, graph: Message) -> None:
-        self.protos = {function.signature.name: function for function in graph.library.function}
-        self._functions: dict[str, Function] = {}
-
-    def function(self, name: str) -> Function:
-        if name not in self._functions:
-            if name not in self.protos:
-                raise ModelError(f"the model calls the function '{name}', which its library lacks")
-            self._functions[name] = self._read(self.protos[name])
-        return self._functions[name]
-
-    def result_dtypes(self, node: Node) -> list[DType] | None:
-        """None for an op that nothing describes."""
-        if (entry := tf.op_def(node.op)) is None:
-            function = self.protos.get(node.op)
-            return function and [tf.data_type(arg.type) for arg in function.signature.output_arg]
-        try:
-            return entry.result_dtypes({key: node.get(key) for key in _result_attrs(node.op) if key in node.attr})
-        except KeyError as error:
-            raise node.error(f"lacks the attribute {error}") from None
-
-    def _read(self, proto: Message) -> Function:
-        signature = proto.signature
-        args = {(arg.name, 0): tf.data_type(arg.type) for arg in signature.input_arg}
-        producers = {node.name: node for node in proto.node_def}
-        outputs_seen: dict[str, dict[tuple[str, str], int]] = {}
-
-        def parse(source: str) -> Tensor:
-            """Inside a function, a tensor is spelled node:output:index."""
-            name, _, rest = source.partition(":")
-            if not rest or name not in producers:
-                return name, 0
-            output, _, index = rest.partition(":")
-            if (start := self._first_index(producers[name], output)) is None:
-                seen = outputs_seen.setdefault(name, {})
-                return name, seen.setdefault((output, index), len(seen))
-            return name, start + (int(index) if index.isdecimal() else 0)
-
-        nodes = read_nodes(proto.node_def, parse)
-        targets = [*sorted(proto.control_ret.values()), *(name for name, node in nodes.items() if writes(node.op))]
-        returns = [parse(proto.ret.get(arg.name, "")) for arg in signature.output_arg]
-        return Function(args, nodes, returns, list(dict.fromkeys(targets)))
-
-    def _first_index(self, node: Message, output: str) -> int | None:
-        """How many of a node's tensors come before those of this name."""
-        if (entry := tf.op_def(node.op)) is None:
-            names = [arg.name for arg in self.protos[node.op].signature.output_arg] if node.op in self.protos else []
-            return names.index(output) if output in names else None
-        start = 0
-        for arg in entry.outputs:
-            if arg.name == output:
-                break
-            if arg.type_list_attr:
-                start += len(node.attr[arg.type_list_attr].list.type) if arg.type_list_attr in node.attr else 0
-            elif arg.number_attr:
-                start += node.attr[arg.number_attr].i if arg.number_attr in node.attr else 0
+        sources.append(proto.input[:])
+    for node, names in zip(nodes.values(), sources, strict=True):
+        for name in names:
+            if name[:1] == "^":
+                node.controls.append(name[1:])
             else:
-                start += 1
-        return start
-
-
-@functools.cache
-def _result_attrs(op: str) -> list[str]:
-    entry = tf.op_def(op)
-    assert entry is not None
-    return [key for arg in entry.outputs for key in (arg.type_attr, arg.number_attr, arg.type_list_attr) if key]
-
-
-def guessed_dtype(node: Node) -> DType:
-    """What an op that nothing describes most likely gives."""
-    return next((dtype for key in _RESULT_TYPE_ATTRS if isinstance(dtype := node.get(key), DType)), F32)
+                node.inputs.append(parse(name, nodes) if parse else parse_tensor(name))
+    return nodes
 
 
 @functools.lru_cache(maxsize=4096)
@@ -179,6 +125,8 @@ def schedule(nodes: Nodes, roots: Iterable[str], fed: Container[Tensor]) -> list
     """
     sources = needed(nodes, roots, fed)
     kept = [node for name, node in nodes.items() if name in sources]
+    if _is_in_order(kept, sources):
+        return kept
     ranks = {node.name: position + len(kept) * writes(node.op) for position, node in enumerate(kept)}
     users: dict[str, list[str]] = {name: [] for name in sources}
     waiting = {}
@@ -198,6 +146,16 @@ def schedule(nodes: Nodes, roots: Iterable[str], fed: Container[Tensor]) -> list
     if len(order) < len(kept):
         raise ModelError(f"the graph has a cycle that is no loop, through {listed(_cycle(nodes, sources, waiting))}")
     return order
+
+
+def _is_in_order(kept: list[Node], sources: Mapping[str, list[str]]) -> bool:
+    """Most graphs are, and sorting them would cost as much as reading them."""
+    done: set[str] = set()
+    for node in kept:
+        if not done.issuperset(sources[node.name]) or writes(node.op):
+            return False
+        done.add(node.name)
+    return True
 
 
 def _cycle(nodes: Nodes, sources: Mapping[str, list[str]], waiting: Mapping[str, int]) -> list[str]:

@@ -17,12 +17,10 @@ from atoll.dialects import func, tf
 from atoll.ir import Array, Builder, Loc, ModelError
 
 from .checkpoint import Checkpoint
-from .dataflow import identity, shared_name, variable_type
 from .importer import Importer, Signature
 from .inlining import inline_calls
-from .nodes import Node, Tensor, needed, parse_tensor
+from .nodes import VARIABLES, Node, Tensor, identity, needed, parse_tensor, shared_name, variable_type
 from .schemas import Message, message
-from .upgrades import VARIABLES
 
 _RESTORING = ("Assign", "AssignVariableOp", "LookupTableImport", "LookupTableImportV2")
 _OBJECT_GRAPH = "_CHECKPOINTABLE_OBJECT_GRAPH"
@@ -63,7 +61,7 @@ class Restorer:
                 raise table.error("makes a table inside a function, which atoll cannot match with its checkpoint")
             if table.op not in VARIABLES and shared_name(table) in used and (contents := read()):
                 signature = Signature(self.nodes, {}, {"table": (table.name, 0)})
-                function = self.importer.add_initializer("restore_op", signature)
+                function = self.importer.add_initializer(signature)
                 b = Builder(function.body.terminator)
                 b.loc = Loc(table.name)
                 b.create("tf.LookupTableImportV2", [*function.body.yielded, *(tf.constant(b, a) for a in contents)])

@@ -7,19 +7,21 @@ import re
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path, PureWindowsPath
 
+from google.protobuf.message import DecodeError
+
 from atoll.dialects import tf
 from atoll.ir import ModelError, Type, UsageError
 
-from .dataflow import shared_name
 from .files import listed, offer
 from .importer import Importer, Input, Signature
-from .nodes import Nodes, needed, parse_tensor
+from .nodes import Nodes, needed, parse_tensor, shared_name
 from .restoring import Restorer
 from .schemas import Message, message
 from .tensors import read_shape
 from .upgrades import upgrade
 
 DEFAULT_KEY = "serving_default"
+_TABLES = ("HashTable", "HashTableOfTensors")
 _INIT_KEY = "__saved_model_init_op"
 _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer")
 
@@ -27,9 +29,14 @@ _INIT_COLLECTIONS = ("saved_model_main_op", "legacy_init_op", "table_initializer
 class SavedModel:
     """The graph that has the given tags: by default the only one, or the one for serving."""
 
-    def __init__(self, proto: Message, folder: Path, tags: Collection[str] | None) -> None:
+    def __init__(
+        self, proto: Message, folder: Path, tags: Collection[str] | None = None, keep_edges: bool = False
+    ) -> None:
         self.meta, self.folder = _tagged(proto.meta_graphs, tags), folder
-        self.importer = Importer(self.meta.graph_def)
+        self.importer = Importer(self.meta.graph_def, self.meta.meta_info_def.stripped_op_list.op, keep_edges)
+        for node in self.importer.nodes.values():
+            if node.op.startswith("Anonymous") and node.op.endswith(_TABLES):  # made once, when the model is loaded
+                node.op = f"{node.op.removeprefix('Anonymous')}V2"
         self.restorer = Restorer(self.importer, self.meta, folder)
         self.importer.saved_value = self.restorer.value
         for asset in self._assets():
@@ -74,7 +81,7 @@ class SavedModel:
             used.update(*(steps[step] for step in wanted))
         self.restorer.add_tables()
         if wanted:
-            self.importer.add_initializer("init_op", Signature(nodes, {}, {}, wanted))
+            self.importer.add_initializer(Signature(nodes, {}, {}, wanted))
 
     def _init_ops(self) -> list[str]:
         if _INIT_KEY in self.meta.signature_def:
@@ -88,7 +95,10 @@ class SavedModel:
         if self.meta.asset_file_def or "saved_model_assets" not in self.meta.collection_def:
             return list(self.meta.asset_file_def)
         packed = self.meta.collection_def["saved_model_assets"].any_list.value
-        return [message("AssetFileDef").FromString(each.value) for each in packed]
+        try:
+            return [message("AssetFileDef").FromString(each.value) for each in packed]
+        except DecodeError:
+            raise ModelError(f"the list of assets of {self.folder} is damaged") from None
 
     def _asset_path(self, name: str) -> str:
         spelled = PureWindowsPath(name)  # which knows both kinds of separator

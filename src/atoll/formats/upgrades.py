@@ -12,7 +12,7 @@ from atoll.ir.types import RESOURCE
 
 from .tensors import TYPE_NUMBERS
 
-VARIABLES = ("VarHandleOp", "VariableV2", "Variable", "TemporaryVariable")
+SEGMENT_SIZES = ("operandSegmentSizes", "resultSegmentSizes")
 _RENAMED = {
     "Assign": "AssignVariableOp",
     "AssignAdd": "AssignAddVariableOp",
@@ -30,7 +30,8 @@ _HINTS = frozenset({"_output_shapes"})  # shapes are inferred anew, from the inp
 class Upgrade:
     """How to import the nodes of one op."""
 
-    op: str
+    name: str  # in the IR
+    is_known: bool = True
     dropped: Set[str] = _HINTS  # attributes that the IR does not keep
     required: Set[str] = frozenset()  # attributes without a default
     added: dict[str, Any] | None = None
@@ -38,26 +39,34 @@ class Upgrade:
     references: Set[int] = frozenset()  # the inputs that were references, and are resources
     gives_reference: bool = False  # its result was its first input again, and is gone
     is_shared: bool = False  # it makes a resource that a name identifies
+    segments: tuple[tuple[str, tuple[tf.Arg, ...]], ...] = ()  # where MLIR wants to be told the lengths of lists
 
 
 @functools.lru_cache(maxsize=4096)
 def upgrade(op: str) -> Upgrade:
     if (old := tf.op_def(op)) is None:
-        return Upgrade(op)
+        return Upgrade(f"tf.{op}", is_known=False)
     new = _successor(old)
     dropped = {*_HINTS, *old.derived, *new.derived, *(old.attrs.keys() - new.attrs.keys())}
     dropped.update({"Assign": ["validate_shape"]}.get(op, ["output_shapes"] if new.name in _CONTROL_FLOW else []))
     references = {i for i, arg in enumerate(old.inputs) if arg.is_ref and new.inputs[i].type == TYPE_NUMBERS[RESOURCE]}
     return Upgrade(
-        new.name,
-        dropped,
+        f"tf.{new.name}",
+        dropped=dropped,
         required={key for key in old.attrs.keys() - old.defaults.keys() - dropped if _is_required(new, key)},
         added={"is_stateless": not old.stateful} if new.name in _CONTROL_FLOW else None,
         arity=None if any(arg.is_list for arg in old.inputs) else len(old.inputs),
         references=references,
         gives_reference=bool(references) and any(arg.is_ref for arg in old.outputs),
         is_shared="shared_name" in new.attrs,
+        segments=tuple(
+            side for side in zip(SEGMENT_SIZES, (new.inputs, new.outputs), strict=True) if _is_ragged(side[1])
+        ),
     )
+
+
+def _is_ragged(args: tuple[tf.Arg, ...]) -> bool:
+    return len({arg.number_attr or arg.type_list_attr for arg in args if arg.is_list}) > 1
 
 
 def _is_required(entry: tf.OpDef, key: str) -> bool:

@@ -121,7 +121,7 @@ class _Loop:
         types = [merge.results[0].type for merge in self.merges]
         cond, body = Block(types), Block(types)
         attrs = {"is_stateless": False, "parallel_iterations": self.enters[0]["parallel_iterations"]}
-        inits, nexts = zip(*map(_carried, self.merges), strict=True) if self.merges else ((), ())
+        inits, nexts = self._carried()
         loop = b.create(control.WHILE, inits, types, attrs, [cond, body])
         for region, part, wanted in ((cond, _HEAD, self.condition.results[:1]), (body, _BODY, nexts)):
             graph = region.insert(self._graph(part, wanted, region.args, invariants))
@@ -133,6 +133,18 @@ class _Loop:
             node.replace_with([result, island.results[-1]])
         self._erase()
         return island
+
+    def _carried(self) -> tuple[list[Value], list[Value]]:
+        """The first value of each of the loop's variables, and its next."""
+        sent = {sink.operands[0].op: sink.operands[1] for sink in self.sinks}
+        inits, nexts = [], []
+        for merge in self.merges:
+            enter, source = _operand_from(merge, executor.ENTER), _operand_from(merge, executor.SOURCE)
+            if enter is None or source not in sent or len(executor.data(merge.operands)) != 2:
+                raise merge.error("should join one Enter and one NextIteration of its loop")
+            inits.append(enter.operands[0])
+            nexts.append(sent[source])
+        return inits, nexts
 
     def _divide(self) -> dict[Op | None, int]:
         parts: dict[Op | None, int] = {}
@@ -196,14 +208,6 @@ class _Loop:
 
 def _operand_from(node: Op, name: str) -> Op | None:
     return next((value.op for value in executor.data(node.operands) if value.made_by(name)), None)
-
-
-def _carried(merge: Op) -> tuple[Value, Value]:
-    """The first value of a loop's variable, and its next."""
-    enter, source = _operand_from(merge, executor.ENTER), _operand_from(merge, executor.SOURCE)
-    if enter is None or source is None or len(executor.data(merge.operands)) != 2:
-        raise merge.error("should join one Enter and one NextIteration")
-    return enter.operands[0], executor.sink_of(source).operands[1]
 
 
 def _computing(node: Op) -> list[Op]:
