@@ -251,6 +251,11 @@ def test_a_tensorflow_1_step_on_a_partitioned_embedding(tmp_path, use_resource):
     assert_converts(path, [{"x": x}] * 3, answers)
 
 
+def test_count_up_to_gives_the_count_before(tmp_path):
+    path = save_session(tmp_path / "m", lambda x: (tf.compat.v1.Variable(5, use_resource=True).count_up_to(99), None))
+    assert_converts(path, [{"x": normal(2)}] * 2, [{"y": np.int32(y)} for y in (5, 6)])
+
+
 def test_an_unset_variable_may_be_written_first(tmp_path):
     path = save_session(tmp_path / "m", lambda x: (local_variable([0.0, 0.0]).assign(x * 2).read_value(), None))
     assert_converts(path, [{"x": np.float32([1, 2])}], [{"y": np.float32([2, 4])}])

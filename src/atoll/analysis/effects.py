@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from atoll.dialects import tf_executor
 from atoll.dialects.resources import is_handle
 from atoll.ir import Block, Effect, Op, Value
 
@@ -35,7 +36,7 @@ _CHANNELS = {
 _PRIVATE_CHANNELS = {"tf._XlaRecvAtHost": ("key",), "tf._XlaSendFromHost": ("key",)}
 _ORDERED_WITHOUT_HANDLES = ("tf.CollectiveReduceV2", "tf.TPUExecute")
 _UNORDERED = ("tf._TPUCompileMlir", "tf._TPUDeviceOrdinalPlaceholder", "tf.GlobalIterId")
-_BARRIERS = ("tf_executor.yield", "tf_executor.fetch")  # they wait for all that comes before
+_BARRIERS = (tf_executor.YIELD, tf_executor.FETCH)  # they wait for all that comes before
 
 
 class SideEffects:
@@ -55,7 +56,8 @@ class SideEffects:
         order = _Order()
         for op in block.ops:
             if op.name in _BARRIERS:
-                order.add(op, dict.fromkeys([UNKNOWN, *order.private * (op.name == _BARRIERS[1])], Effect.WRITE))
+                private = order.private if op.name == tf_executor.FETCH else []
+                order.add(op, dict.fromkeys([UNKNOWN, *private], Effect.WRITE))
             elif self[op]:
                 order.add(op, self[op])
         return order.predecessors

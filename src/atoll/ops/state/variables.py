@@ -65,7 +65,7 @@ def _assign(state: State, handle: Array, value: Array) -> None:
 
 @stateful_kernel("DestroyResourceOp")
 def _destroy(state: State, handle: Array) -> None:
-    handle.item().clear()
+    """Nothing may use the resource afterwards, so nothing has to be done."""
 
 
 @stateful_kernel("VarIsInitializedOp")

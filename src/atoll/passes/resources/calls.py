@@ -98,7 +98,8 @@ def _pass_value(op: Op, change: _Change, index: int) -> None:
     if dataflow.is_loop(op) and accesses[0].write:
         raise op.error("writes a variable in its condition")
     change.values[index] = value_type(args[0], accesses)
-    change.written += [index] * any(access.write for access in accesses)
+    if any(access.write for access in accesses):
+        change.written.append(index)
     for function, arg, access in zip(change.functions, args, accesses, strict=True):
         arg.type = change.values[index]
         last = access.dissolve(arg) or arg

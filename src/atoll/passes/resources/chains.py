@@ -53,17 +53,14 @@ def _composite_args(body: Op, callers: Sequence[Op]) -> list[Value]:
 
 def _chains(graph: Op, effects: SideEffects, composite: Collection[Value]) -> list[list[Op]]:
     """The islands with effects, in groups that have no resource in common."""
-    groups: list[tuple[set[Hashable], list[Op]]] = []
-    for island in graph.body.ops:
-        touched = _touched(island, effects, composite) if island.name == tf_executor.ISLAND else set()
-        if not touched:
-            continue
-        first, *others = [group for group in groups if not touched.isdisjoint(group[0])] or [(set(), [])]
-        groups = [group for group in groups if group not in others] + [first] * (not first[1])
-        for resources, islands in (*others, (touched, [island])):
-            first[0].update(resources)
-            first[1].extend(islands)
-    return [islands for _, islands in groups]
+    touched = {op: _touched(op, effects, composite) for op in graph.body.ops if op.name == tf_executor.ISLAND}
+    groups: list[set[Hashable]] = []
+    for resources in filter(None, touched.values()):
+        overlapping = [group for group in groups if group & resources]
+        position = groups.index(overlapping[0]) if overlapping else len(groups)
+        groups = [group for group in groups if not group & resources]
+        groups.insert(position, resources.union(*overlapping))
+    return [[island for island, resources in touched.items() if resources & group] for group in groups]
 
 
 def _touched(island: Op, effects: SideEffects, composite: Collection[Value]) -> set[Hashable]:
