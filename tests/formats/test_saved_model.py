@@ -68,6 +68,14 @@ def test_variables_and_tables_are_restored(tmp_path, way):
     assert_converts(path, WORDS, [{"y": root.run(WORDS[0]["x"])["y"].numpy()}])
 
 
+def test_keras_3_variables_which_the_restore_op_passes_over(tmp_path):
+    import keras
+
+    layer = keras.layers.Dense(2, bias_initializer="ones")
+    model = keras.Sequential([keras.Input([3]), layer])
+    assert_converts(save(tmp_path / "model", lambda x: {"y": model(x[None])}, model, x=[3]), X)
+
+
 def test_weights_are_views_of_the_file_and_unused_ones_are_not_read(tmp_path):
     import tensorflow as tf
 

@@ -1,6 +1,7 @@
 """What a SavedModel restores from its checkpoint, whose keys need not be like the names of variables.
 
-The restore op says which key goes where. A model that was saved without one says so in its object graph.
+The restore op says which key goes where. So does the object graph of TensorFlow 2, which is all that a model has
+if it was saved without a restore op, or by Keras 3, whose restore op fills copies of the variables.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from atoll.ir import Array, Builder, Loc, ModelError
 from .checkpoint import Checkpoint
 from .importer import Importer, Signature
 from .inlining import inline_calls
-from .nodes import VARIABLES, Node, Tensor, identity, needed, parse_tensor, shared_name, variable_type
+from .nodes import VARIABLES, Node, Nodes, Tensor, identity, needed, parse_tensor, shared_name, variable_type
 from .schemas import Message, message
 
 _RESTORING = ("Assign", "AssignVariableOp", "LookupTableImport", "LookupTableImportV2")
@@ -34,13 +35,13 @@ class Restorer:
         self.importer, self.folder = importer, folder
         self.resources: dict[tuple[str, str], tuple[Node, Contents]] = {}
         self._constants: dict[str, Array] = {}
-        if restore_op := meta.saver_def.restore_op_name:
-            used = needed(importer.nodes, [parse_tensor(restore_op)[0]])
-            self.nodes = inline_calls({n: node for n, node in importer.nodes.items() if n in used}, importer.library)
-            self._follow_restore_op()
-        else:
-            self.nodes = importer.nodes
+        restore_op = meta.saver_def.restore_op_name
+        used = needed(importer.nodes, [parse_tensor(restore_op)[0]] if restore_op else [])
+        restoring = inline_calls({n: node for n, node in importer.nodes.items() if n in used}, importer.library)
+        self.nodes = importer.nodes | restoring
+        if meta.HasField("object_graph_def"):
             self._follow_objects(meta.object_graph_def)
+        self._follow_restore_op(restoring)
 
     @functools.cached_property
     def checkpoint(self) -> Checkpoint:
@@ -56,8 +57,8 @@ class Restorer:
         """Gives each restored table that the model uses an initialiser."""
         used = self.importer.shared_names
         for table, read in self.resources.values():
-            is_in_doubt = table.name not in self.importer.nodes and not table.get("shared_name") and "" in used
-            if is_in_doubt or "Call" in table.op:
+            is_unnamed = table.name not in self.importer.nodes and not table.get("shared_name") and "" in used
+            if is_unnamed or ("Call" in table.op and read()):
                 raise table.error("makes a table inside a function, which atoll cannot match with its checkpoint")
             if table.op not in VARIABLES and shared_name(table) in used and (contents := read()):
                 signature = Signature(self.nodes, {}, {"table": (table.name, 0)})
@@ -67,8 +68,8 @@ class Restorer:
                 b.create("tf.LookupTableImportV2", [*function.body.yielded, *(tf.constant(b, a) for a in contents)])
                 func.drop_returns(function, [0])
 
-    def _follow_restore_op(self) -> None:
-        for node in self.nodes.values():
+    def _follow_restore_op(self, nodes: Nodes) -> None:
+        for node in nodes.values():
             if node.op in _RESTORING and node.inputs:
                 owner, _ = self._origin(node.inputs[0])
                 self.resources[identity(owner)] = owner, functools.partial(self._read_all, node.inputs[1:], owner)
