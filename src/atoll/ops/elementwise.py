@@ -98,7 +98,16 @@ def _cast_sizes(x: Array, *, DstT: DType) -> Array:
     return x
 
 
-IDENTITIES = ("Identity", "IdentityN", "StopGradient", "PreventGradient", "Snapshot", "DeepCopy", "CheckNumerics")
+IDENTITIES = (
+    "Identity",
+    "IdentityN",
+    "StopGradient",
+    "PreventGradient",
+    "Snapshot",
+    "DeepCopy",
+    "CheckNumerics",
+    "CheckNumericsV2",
+)
 
 
 @infers(*IDENTITIES)

@@ -83,6 +83,13 @@ def _squeeze(b: Builder, x: Value, *, squeeze_dims: list[int]) -> Value:
     return b.reshape(x, [dim for axis, dim in enumerate(x.shape) if axis not in dropped])
 
 
+@fallback("Squeeze")
+def _squeeze_at_run_time(b: Builder, x: Value, *, squeeze_dims: list[int]) -> Value | None:
+    """Whether an open dimension is 1 decides the rank."""
+    shape = b.Shape(x)
+    return None if squeeze_dims else b.Reshape(x, b.GatherV2(shape, b.Reshape(b.Where(b.NotEqual(shape, 1)), [-1]), 0))
+
+
 @kernel("Transpose")
 @symbolic("Transpose", operands=FIRST)
 def _transpose(x: Array, permutation: Array) -> Array:

@@ -50,6 +50,11 @@ def _(op, d):
     return op(d.tensor([1, *shape, 1]), axis=d.choice([0], [-1], [0, -1]))
 
 
+@row("Squeeze of open axes", refused={"xla open": "rank"})
+def _(op, d):
+    return op(d.tensor(d.shape(1))) + 1
+
+
 @row("Transpose", dtypes=ANY)
 @row("ConjugateTranspose", dtypes=("complex64", "float32"), draws=3)
 def _(op, d):

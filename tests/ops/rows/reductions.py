@@ -9,6 +9,11 @@ from tests.ops.harness import COMMON, FLOATS, NUMBERS, row
 INFINITIES = [np.inf, -np.inf]
 
 
+def in_xla(function):
+    """For an op that has no other kernel in TensorFlow."""
+    return tf.function(function, jit_compile=True, autograph=False)
+
+
 @row("Sum", "Prod", "Max", "Min", "Mean", dtypes=NUMBERS, draws=12)
 @row("Any", "All", dtypes=("bool",))
 @row("EuclideanNorm", dtypes=("float32", "int32", "complex64"))
@@ -95,7 +100,7 @@ def _(op, d):
     shape = d.shape(1, empty=False)
     axis = d.int(0, len(shape) - 1)
     attrs = {"k": d.int(1, shape[axis]), "reduction_dimension": axis, "is_max_k": d.flag()}
-    return tf.function(lambda x: op(x, **attrs), jit_compile=True, autograph=False)(d.tensor(shape))  # its only kernel
+    return in_xla(lambda x: op(x, **attrs))(d.tensor(shape))
 
 
 @row("NthElement", dtypes=COMMON)
@@ -137,6 +142,11 @@ def _(op, d):
     return op(d.tensor(shape, among=INFINITIES), d.indices(shape[: d.int(0, len(shape))], 4, -1), 4)
 
 
+@row(*(f"Segment{kind}V2" for kind in ("Sum", "Prod", "Max", "Min")), draws=1)
+def _(op, d):
+    return in_xla(lambda *operands: op(*operands, 6))(d.tensor([5, 2]), d.input([0, 0, 1, 2, 2], "int32"))[:3]
+
+
 def sorted_ids(d, count):
     return np.sort(d.array([count], 0, 4, d.choice("int32", "int64")))
 
@@ -160,6 +170,11 @@ def _(op, d):
 @row("SparseSegmentSumGrad", "SparseSegmentMeanGrad", "SparseSegmentSqrtNGrad", draws=2)
 def _(op, d):
     return op(d.tensor([5, *d.shape(0, 2)]), d.indices([6], 3), d.input(sorted_ids(d, 6)), 3)
+
+
+@row("SparseSegmentSumGradV2", "SparseSegmentMeanGradV2", "SparseSegmentSqrtNGradV2", draws=1)
+def _(op, d):
+    return op(d.tensor([5, 2]), d.indices([6], 9), d.input(sorted_ids(d, 6)), 9)
 
 
 def weights(d, shape):

@@ -108,7 +108,7 @@ def _log_ratio(square: float) -> float:
 @widened
 def _expm1(b: Builder, x: Value) -> Value:
     power = b.Exp(x)
-    return power - 1 if x.dtype.kind == "complex" else b.where(b.Abs(x) < 0.5, b.Tanh(x * 0.5) * (power + 1), power - 1)
+    return power - 1 if x.dtype.kind == "complex" else b.where(b.Abs(x) > 0.5, power - 1, b.Tanh(x * 0.5) * (power + 1))
 
 
 # Each takes the function's result, and the gradient with respect to that.

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from atoll.ir import Array, DType, Shape, Value
-from atoll.ir.types import BF16, I32, U8
+from atoll.ir.types import BF16, I32, I64, U8
 
 from .. import shapes
 from ..builder import Builder
@@ -71,6 +72,14 @@ def _left_shift(b: Builder, x: Value, distance: Value) -> Value:
     width = 8 * _bytes(x.dtype)
     powers = np.ones((), x.dtype.numpy) << np.arange(width, dtype=x.dtype.numpy)
     return x * b.GatherV2(powers, b.cast(clip(b, distance, 0, width - 1), I32), 0)
+
+
+@formula("NextAfter")
+def _next_after(b: Builder, x: Value, target: Value) -> Value:
+    """Floats of one sign are in the order of their bits."""
+    bits = b.Bitcast(b.where(b.Equal(x, 0), b.Sign(target) * 0, x), type=I32 if _bytes(x.dtype) == 4 else I64)
+    moved = b.Bitcast(b.where(b.Equal(x, 0) | b.Equal(x > 0, target > x), bits + 1, bits - 1), type=x.dtype)
+    return b.where(b.Equal(x, target), target, b.where((x < target) | (x > target), moved, math.nan))
 
 
 @formula("PopulationCount")

@@ -49,12 +49,12 @@ def _is_pole(b: Builder, x: Value) -> Value:
 @formula("Digamma")
 @widened
 def _digamma(b: Builder, x: Value) -> Value:
-    y = b.where(x < 0, 1 - x, x)
+    y = b.where(x < 0, 1 - x, b.Abs(x))
     z = y + _ASYMPTOTIC
     result = b.Log(z) - 0.5 / z - horner(b, [0, *(number / n for n, number in _BERNOULLI.items())], 1 / (z * z))
     for step in reversed(range(_ASYMPTOTIC)):
         result -= 1 / (y + step)
-    return b.where(_is_pole(b, x), math.nan, b.where(x < 0, result - math.pi / b.Tan(_angle(b, x)), result))
+    return b.where(x < 0, b.where(_is_pole(b, x), math.nan, result - math.pi / b.Tan(_angle(b, x))), result)
 
 
 @formula("Zeta")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from atoll.ir import DType, Value, sizes
+from atoll.ir import DType, Op, Unsupported, Value, sizes
 from atoll.ir.types import I32
 
 from .. import shapes
@@ -12,6 +12,9 @@ from ..builder import Builder
 from ..table import expands
 from .formulas import require_real
 from .indices import iota
+from .sorting import smallest
+
+_SWEEPS = 12  # of Jacobi's method, which doubles its digits with each of the last
 
 
 def _row(b: Builder, x: Value, index: Value) -> Value:
@@ -147,3 +150,60 @@ def _qr(b: Builder, matrix: Value, *, full_matrices: bool) -> list[Value]:
     q, r = b.repeat(size, [_identities(b, matrix), matrix], step)
     r = b.where(rows <= columns, r, 0)
     return [q, r] if full_matrices else [b.slice(q, -1, 0, size), b.slice(r, -2, 0, size)]
+
+
+def _eigenvalues(b: Builder, matrix: Value) -> Value:
+    """Jacobi's method for symmetric matrices. A step pairs off all the axes, and turns each pair in its plane."""
+    size, (_, axes) = matrix.shape[-1], _grid(b, matrix)
+
+    def step(count: Value, a: Value) -> list[Value]:
+        partners = (count - axes) % size
+        diagonal, across = b.MatrixDiagPart(a), b.MatrixDiagPart(b.GatherV2(a, partners, -1))
+        gap = diagonal - b.GatherV2(diagonal, partners, -1)
+        angle = b.Atan2(across + b.GatherV2(across, partners, -1), b.Abs(gap)) * 0.5
+        angle *= b.where(b.Equal(gap, 0), b.cast(b.Sign(partners - axes), a.dtype), b.Sign(gap))
+        for axis, other in ((-1, -2), (-2, -1)):
+            cos, sin = b.expand_dims(b.Cos(angle), other), b.expand_dims(b.Sin(angle), other)
+            a = cos * a + sin * b.GatherV2(a, partners, axis)
+        return [a]
+
+    return b.MatrixDiagPart(b.repeat(_SWEEPS * size, [matrix], step)[0])
+
+
+def _without_vectors(b: Builder, op: Op, values: Value) -> list[Value]:
+    if any(vectors.uses for vectors in op.results[1:]):
+        cause = "atoll cannot give its vectors the signs that TensorFlow's algorithm happens to choose"
+        raise Unsupported(cause, "Use the values alone, or tf.linalg.solve, cholesky or qr.")
+    return [values, *(b.zeros([0], vectors.dtype) for vectors in op.results[1:])]
+
+
+@expands("SelfAdjointEigV2")
+def _self_adjoint_eig(b: Builder, matrix: Value, *, op: Op) -> list[Value]:
+    matrix = _square(b, matrix)
+    rows, columns = _grid(b, matrix)
+    values = _eigenvalues(b, b.where(rows < columns, b.move_axis(matrix, -1, -2), matrix))
+    return _without_vectors(b, op, smallest(b, values, b.value(values.shape[-1]))[0])
+
+
+@expands("Svd")
+def _svd(b: Builder, matrix: Value, *, op: Op) -> list[Value]:
+    """The singular values of A are the largest eigenvalues of [[0, A], [A', 0]]."""
+    require_real(matrix)
+    *batch, height, width = matrix.shape
+    corner = b.pad(matrix, [*[(0, 0)] * len(batch), (0, width), (height, 0)])
+    values = _eigenvalues(b, corner + b.move_axis(corner, -1, -2))
+    return _without_vectors(b, op, b.Abs(b.op("TopKV2", values, sizes.minimum(height, width))[0]))
+
+
+def _tridiagonal(b: Builder, diagonals: Value) -> Value:
+    return b.MatrixDiagV3(diagonals, [-1, 1], -1, -1, 0, align="LEFT_RIGHT")
+
+
+@expands("TridiagonalMatMul")
+def _tridiagonal_matmul(b: Builder, above: Value, main: Value, below: Value, right: Value) -> Value:
+    return _tridiagonal(b, b.concat([above, main, below], -2)) @ right
+
+
+@expands("TridiagonalSolve")
+def _tridiagonal_solve(b: Builder, diagonals: Value, right: Value) -> Value:
+    return b.MatrixSolve(_tridiagonal(b, diagonals), right)

@@ -14,7 +14,7 @@ from atoll.ir.types import BF16, F32, I32
 from .. import shapes
 from ..builder import Builder
 from ..table import expands, kernel, shape_rule
-from .indices import along, clip, count_up_to, flatten, histogram, iota
+from .indices import along, clip, count_up_to, flatten, histogram, iota, true_positions
 
 _BFLOAT16_MAX = 2.0**127 * (2 - 2.0**-7)
 
@@ -94,6 +94,13 @@ def _sparse_grad(b: Builder, grad: Value, rows: Value, ids: Value, count: Value,
     if _kind(op) != "Sum":
         grad = grad / _divisors(b, _kind(op), ids, b.value(grad.shape[0]), grad)
     return b.UnsortedSegmentSum(b.GatherV2(grad, ids, 0), rows, count)
+
+
+@expands(*(f"{name}GradV2" for name in _SPARSE))
+def _sparse_grad_by_rows(b: Builder, grad: Value, rows: Value, ids: Value, count: Value, *, op: Op) -> list[Value]:
+    (dense,) = b.op(f"SparseSegment{_kind(op)}Grad", grad, rows, ids, count)
+    used = true_positions(b, histogram(b, rows, count) > 0)
+    return [b.GatherV2(dense, used, 0), b.cast(used, rows.dtype)]
 
 
 def _count_bins(b: Builder, op: Op, x: Value, rows: Value | int, height: Dim, size: Value, weights: Value) -> Value:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import math
+import itertools
 
 from atoll.ir import Op, Value
 from atoll.ir.types import F32, I32, I64
@@ -109,10 +109,30 @@ def _reduce(b: Builder, indices: Value, values: Value, shape: Value, axes: Value
     reduced = shapes.axes_of(axes, len(dims))
     kept = [axis for axis in range(len(dims)) if axis not in reduced]
     ids = ravel(b, b.GatherV2(indices, kept, 1), [dims[axis] for axis in kept])
-    count = math.prod(dims[axis] for axis in kept)
+    count = shapes.product(dims[axis] for axis in kept)
     result = reduce_segments(b, op.name.removeprefix("tf.SparseReduce"), values, ids, count)
     final = [dim if axis in kept else 1 for axis, dim in enumerate(dims) if keep_dims or axis in kept]
     return b.reshape(b.where(histogram(b, ids, count) > 0, result, 0), final)
+
+
+@expands("SparseReduceSumSparse", "SparseReduceMaxSparse")
+def _reduce_to_sparse(
+    b: Builder, indices: Value, values: Value, shape: Value, axes: Value, *, keep_dims: bool, op: Op
+) -> list[Value]:
+    rank = shapes.static(shape.shape[0])
+    is_kept = [axis not in shapes.axes_of(axes, rank) for axis in range(rank)]
+    dims = b.where(b.const(is_kept), shape, 1)
+    positions, ids = _distinct_in_order(b, _positions(b, indices % dims, dims))
+    result = reduce_segments(b, "Sum" if "Sum" in op.name else "Max", values, ids, positions.shape[0])
+    shown = [axis for axis in range(rank) if keep_dims or is_kept[axis]]
+    return [b.GatherV2(unravel(b, positions, dims), shown, 1), result, b.GatherV2(dims, shown, 0)]
+
+
+def _distinct_in_order(b: Builder, positions: Value) -> tuple[Value, Value]:
+    """As Unique, with the distinct numbers in rising order."""
+    order = sort_order(b, positions)
+    distinct, ids = b.op("Unique", b.GatherV2(positions, order, 0))
+    return distinct, b.GatherV2(ids, b.InvertPermutation(order), 0)
 
 
 @expands("SparseSoftmax")
@@ -139,14 +159,40 @@ def _slice(b: Builder, indices: Value, values: Value, shape: Value, start: Value
     return [*_take(b, inside, moved, values), b.Maximum(b.Minimum(size, shape - start), 0)]
 
 
+@expands("SparseSplit")
+def _split(b: Builder, axis: Value, indices: Value, values: Value, shape: Value, *, num_split: int) -> list[Value]:
+    """The first parts are one longer, where the axis does not divide."""
+    is_cut = b.Equal(b.cast(b.arange(shape.shape[0]), I64), axis % shape.shape[0])
+    starts = [shape // num_split * part + b.Minimum(shape % num_split, part) for part in range(num_split + 1)]
+    parts = [
+        b.op("SparseSlice", indices, values, shape, b.where(is_cut, start, 0), b.where(is_cut, end - start, shape))
+        for start, end in itertools.pairwise(starts)
+    ]
+    return [result for kind in zip(*parts, strict=True) for result in kind]
+
+
+def _look_up(b: Builder, wanted: Value, indices: Value, values: Value) -> Value:
+    """A sparse tensor's elements at some coordinates. It compares every pair."""
+    return b.Sum(b.where(b.All(b.Equal(b.expand_dims(wanted, 1), indices), 2), values, 0), 1)
+
+
+@expands("SparseSliceGrad")
+def _slice_grad(b: Builder, grad: Value, indices: Value, start: Value, sliced: Value) -> Value:
+    return _look_up(b, indices - start, sliced, grad)
+
+
+@expands("SparseAddGrad")
+def _add_grad(b: Builder, grad: Value, first: Value, second: Value, united: Value) -> list[Value]:
+    return [_look_up(b, indices, united, grad) for indices in (first, second)]
+
+
 @expands("SparseAdd", "SparseSparseMaximum", "SparseSparseMinimum")
 def _union(b: Builder, *operands: Value, op: Op) -> list[Value]:
     """A sum of two entries that is smaller than the threshold is dropped."""
     indices, values, shape, other_indices, other_values, _, *threshold = operands
     both = b.concat([_positions(b, indices, shape), _positions(b, other_indices, shape)], 0)
-    order = sort_order(b, both)
-    positions, sorted_ids = b.op("Unique", b.GatherV2(both, order, 0))
-    ids, count = b.GatherV2(sorted_ids, b.InvertPermutation(order), 0), positions.shape[0]
+    positions, ids = _distinct_in_order(b, both)
+    count = positions.shape[0]
     x = b.UnsortedSegmentSum(values, b.slice(ids, 0, 0, values.shape[0]), count)
     y = b.UnsortedSegmentSum(other_values, b.slice(ids, 0, values.shape[0], other_values.shape[0]), count)
     united = unravel(b, positions, shape)

@@ -122,7 +122,15 @@ def _integers(b: Builder, stream: Stream, count: Dim, dtype: DType, low: Value, 
     if dtype.numpy.itemsize == 4:
         low, high = b.cast(low, I64), b.cast(high, I64)
         return b.cast(low + _unsigned(b, stream.words(b, count)) % (high - low), dtype)
-    return low + b.Bitcast(_bits(b, stream, count, U64) % b.Bitcast(high - low, type=U64), type=dtype)
+    return low + _unsigned_remainder(b, _bits(b, stream, count, I64), high - low)
+
+
+def _unsigned_remainder(b: Builder, x: Value, divisor: Value) -> Value:
+    """Of int64s that stand for uint64s: twice the remainder of the half, with no step that overflows."""
+    half = b.where(x < 0, x // 2 + -(2**63), x // 2) % b.Maximum(divisor, 1)
+    excess = half - (divisor - half) + x % 2
+    of_huge = b.where((x < 0) & (x >= divisor), x - divisor, x)
+    return b.where(divisor < 0, of_huge, b.where(excess < 0, excess + divisor, excess))
 
 
 def _require_philox(algorithm: Value) -> None:

@@ -1,0 +1,74 @@
+"""Writes docs/ops.md from the op table and the targets' own tables: `python -m tools.write_op_docs`."""
+
+import itertools
+import textwrap
+from pathlib import Path
+
+from atoll.dialects import tf
+from atoll.ops.table import TABLE
+from atoll.targets.stablehlo.prepare import LOWERINGS
+from atoll.targets.tflite import micro
+from atoll.targets.tflite.kernels import ANY_RANK, LITERT
+
+PAGE = Path(__file__).parents[1] / "docs" / "ops.md"
+HEAD = """\
+# Ops
+
+atoll knows {count} of TensorFlow's ops, besides control flow and calls. Most become a few of the ops that
+[the targets have kernels for](#kernels), so every target gains them. An op that is not on this page is refused by name;
+[extending.md](extending.md) shows how to add one. `python -m tools.write_op_docs` writes this page.
+
+## What differs from TensorFlow
+
+| Ops | In a converted model |
+| --- | --- |
+| `Assert`, `CheckNumerics`, `Print` | They are dropped: the model does not check and does not print. |
+| ops that TensorFlow fails on at run time, as with an index out of range or a singular matrix | The runtime may fail \
+too, or give some value. `EnsureShape` is checked only as far as shapes are known while converting. |
+| `RandomUniform`, `Multinomial` and other stateful random ops | They draw from the same distribution, but not the \
+same numbers. |
+| `Stateless*` random ops | They give TensorFlow's own numbers, with the generator Philox. For `StatelessMultinomial` \
+these are its numbers on one thread. |
+| `Svd`, `SelfAdjointEigV2` | The values convert. A use of the vectors is refused, as their signs would differ. |
+| factorisations, solvers, inverse circular functions, `Asinh`, `Acosh` | They take real numbers only. |
+| `AsString`, `StringJoin` | They take constants. `AsString` also takes the result of an `ArgMax`. |
+| `ApproxTopK` | It is exact. |
+| any op on LiteRT | Its default delegate, XNNPACK, takes numbers below 1e-38 for zero. Its `Exp` of NaN is not NaN, \
+so an op that is made of `Exp` may lose a NaN. Its `Sin` and `Cos` lose digits above 1e5. |
+
+String processing, Example parsing, image decoding, datasets and `py_func` have no builtin ops. Feed the tensor after
+them with `--inputs`.
+
+## Kernels
+
+Where an op's type or rank is beyond a kernel's, atoll widens the type, merges axes or decomposes the op. What that
+cannot reach is refused, such as float64 arithmetic on LiteRT. A dash is an op that this target says in other ops, or
+refuses if it cannot.
+
+| Op | LiteRT builtin | Types | Highest rank | Types on TFLite Micro | StableHLO |
+| --- | --- | --- | --- | --- | --- |
+"""
+
+
+def types_of(kernel):
+    return "-" if kernel is None else ", ".join(dtype.label for dtype in kernel.dtypes) or "any"
+
+
+def kernel_row(name):
+    kernel, lowering = LITERT.get(name), LOWERINGS.get(name)
+    rank = "-" if kernel is None else "any" if kernel.max_rank == ANY_RANK else str(kernel.max_rank)
+    builtin = "-" if kernel is None else kernel.builtin.upper() + " (some forms)" * bool(kernel.takes)
+    stablehlo = "-" if lowering is None else "some forms" if lowering.suits else "yes"
+    cells = [name.removeprefix("tf."), builtin, types_of(kernel), rank, types_of(micro.KERNELS.get(name)), stablehlo]
+    return f"| {' | '.join(cells)} |\n"
+
+
+def page():
+    names = sorted(name for name in tf.op_names() if f"tf.{name}" in TABLE)
+    kernels = "".join(map(kernel_row, sorted(LITERT.keys() | LOWERINGS.keys())))
+    paragraphs = [textwrap.fill(", ".join(group), 120) for _, group in itertools.groupby(names, lambda name: name[0])]
+    return "\n".join([HEAD.format(count=len(names)) + kernels, "## All ops\n", *(f"{text}\n" for text in paragraphs)])
+
+
+if __name__ == "__main__":
+    PAGE.write_text(page(), encoding="utf-8")
