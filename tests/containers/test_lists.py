@@ -117,6 +117,20 @@ def reads_what_it_wrote(x, n):
     return loop(n - 2, lambda i, array: [array.write(i + 2, array.read(i) + array.read(i + 1))], array)[0].stack()
 
 
+@model([(3,), 3], x=[3], n=COUNT)
+def rank_follows_from_earlier_elements(x, n):
+    def step(i, array):
+        return [array.write(i, tf.cond(i > 0, lambda: array.read(i - 1) * 2, lambda: x))]
+
+    return loop(n, step, tf.TensorArray(tf.float32, n, infer_shape=False, clear_after_read=False))[0].stack()
+
+
+@model([(3,), 3], [(3,), 0], x=[3], n=COUNT)
+def attends_to_its_history(x, n):
+    history = tf.TensorArray(tf.float32, 0, dynamic_size=True, clear_after_read=False).write(0, x)
+    return loop(n, lambda i, past: [past.write(i + 1, tf.reduce_mean(tf.sin(past.stack()), 0))], history)[0].stack()
+
+
 @model([(2, 3, 4)], [(3, 1, 2)], x=[None, None, None])
 def nested_maps(x):
     return tf.map_fn(lambda rows: tf.map_fn(lambda row: tf.cumsum(row)[::-1], rows), x)
@@ -169,6 +183,11 @@ def gradient_of_a_switch_with_a_loop(x, n):
     return gradient(choose, x)
 
 
+@model([(4, 2, 3), 1], [(2, 2, 3), 0], x=[None, 2, 3], n=COUNT)
+def gradient_of_loops_in_both_branches(x, n):
+    return gradient(lambda x: tf.cond(n > 0, lambda: recurrence(x), lambda: tf.map_fn(tf.sin, x)), x)
+
+
 @model([(2, 3), 4], [(1, 3), 1], x=[None, 3], n=COUNT)
 def gradient_of_a_conditional_in_a_loop(x, n):
     def step(i, h):
@@ -205,7 +224,7 @@ def test_gives_tensorflows_answers(name, tmp_path):
     assert_converts(save(tmp_path / "model", function, **specs), calls)
 
 
-@pytest.mark.parametrize("name", ["stacked_scans", "grows_with_each_step", "gradient_of_a_counted_loop"])
+@pytest.mark.parametrize("name", ["grows_with_each_step", "gradient_of_a_counted_loop", "gradient_of_open_scans"])
 def test_counted_loops_fill_a_buffer_that_never_grows(name, tmp_path):
     function, specs, _ = MODELS[name]
     module = compiled(save(tmp_path / "model", function, **specs))
@@ -219,3 +238,11 @@ def test_elements_of_differing_rank_are_refused(tmp_path):
 
     with pytest.raises(Refusal, match="rank of the list's elements is unknown, or differs"):
         convert(save(tmp_path / "model", mixed, x=[2, 3], n=COUNT), tmp_path / "model.tflite")
+
+
+def test_a_list_as_an_output_is_refused(tmp_path):
+    def unstack(x):
+        return tf.raw_ops.TensorListFromTensor(tensor=x, element_shape=[3])
+
+    with pytest.raises(Refusal, match="the list is an input, an output or a variable"):
+        convert(save(tmp_path / "model", unstack, x=[2, 3]), tmp_path / "model.tflite")

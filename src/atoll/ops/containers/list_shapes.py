@@ -68,7 +68,7 @@ def written_shape(op: Op) -> PartialShape | None:
 def item_dtype(op: Op) -> DType | None:
     """The type of the elements that an op writes or reads."""
     item = op.results[op.name == "tf.TensorListPopBack"] if op.name in READS else operand(op, "item", "tensor")
-    return item and item.dtype.holding()
+    return None if item is None else item.dtype.holding()
 
 
 def common_length(lengths: Value) -> int | None:

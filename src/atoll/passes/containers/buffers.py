@@ -52,13 +52,13 @@ class Buffer:
 
     @classmethod
     def from_rows(cls, b: Builder, layout: Layout, rows: Value) -> Buffer:
-        if rows.type.shape is None:
-            rows = b.Reshape(rows, b.Reshape(b.Shape(rows), [1 + len(layout.element)]))
+        rows = _ranked(b, rows, 1 + len(layout.element))
         return cls(b, layout, rows, [b.full([dim(b, rows, 0)], dim(b, rows, axis)) for axis in layout.loose_axes])
 
     @classmethod
     def from_pieces(cls, b: Builder, layout: Layout, whole: Value, lengths: Value) -> Buffer:
         """The list that concatenates to `whole`."""
+        whole = _ranked(b, whole, len(layout.element))
         rest = [dim(b, whole, axis) for axis in range(1, len(layout.element))]
         if 1 not in layout.loose_axes:
             count, length = dim(b, lengths, 0), layout.element[0]
@@ -144,9 +144,7 @@ class Buffer:
 
     def extend(self, length: Value) -> Buffer:
         """Adds unset elements until there are `length` at least."""
-        more = self.b.Maximum(length - self.length(), 0)
-        extents = [self.b.pad(extent, [[0, more]], UNSET) for extent in self.extents]
-        return replace(self, data=self._widened(self.data, {0: length}), extents=extents)
+        return self._map(lambda column: self._widened(column, {0: length}, None if column is self.data else UNSET))
 
     def cut(self, length: Count) -> Buffer:
         return self._map(lambda column: self.b.slice(column, 0, 0, length))
@@ -177,9 +175,10 @@ class Buffer:
         return replace(self, data=data, extents=extents)
 
     def _single(self, item: Value) -> Buffer:
-        is_fixed = all(isinstance(size, int) for size in self.layout.element)
-        row = self.b.Reshape(item, [1, *self.layout.element]) if is_fixed else self.b.ExpandDims(item, 0)
-        return Buffer.from_rows(self.b, self.layout, row)
+        b, element = self.b, self.layout.element
+        if all(isinstance(size, int) for size in element):
+            return Buffer.from_rows(b, self.layout, b.Reshape(item, [1, *element]))
+        return Buffer.from_rows(b, self.layout, b.ExpandDims(_ranked(b, item, len(element)), 0))
 
     def _start(self, column: Value, position: Value) -> Value:
         return self.b.concat([position, [0] * (column.rank - 1)], 0) if column.rank > 1 else position
@@ -195,11 +194,13 @@ class Buffer:
         """Without its spare rows."""
         return self.cut(self.length() if length is None else length) if self.size else self
 
-    def _widened(self, x: Value, sizes: dict[int, Count]) -> Value:
-        """`x`, padded with zeros until it has these sizes at least."""
+    def _widened(self, x: Value, sizes: dict[int, Count], fill: int | None = None) -> Value:
+        """`x`, padded until it has these sizes at least; by default with zeros."""
         b = self.b
-        more = {axis: b.Maximum(b.Sub(size, dim(b, x, axis)), 0) for axis, size in sizes.items()}
-        return b.pad(x, [[0, more.get(axis, 0)] for axis in range(self._rank)], zero(b, x.dtype)) if more else x
+        paddings: list[list[Count]] = [[0, 0] for _ in range(x.rank)]
+        for axis, size in sizes.items():
+            paddings[axis][1] = b.Maximum(size, dim(b, x, axis)) - dim(b, x, axis)
+        return b.pad(x, paddings, zero(b, x.dtype) if fill is None else fill) if sizes else x
 
     def _aligned(self, other: Buffer) -> tuple[Buffer, Buffer]:
         """Both lists, with rows of one shape."""
@@ -222,6 +223,10 @@ class Buffer:
     def _largest(self, axis: int) -> Value:
         """Of the elements' sizes along a loose axis. It is negative where none is set."""
         return self.b.Max(self.extents[self.layout.loose_axes.index(axis)], 0)
+
+
+def _ranked(b: Builder, x: Value, rank: int) -> Value:
+    return x if x.type.shape is not None else b.Reshape(x, b.Reshape(b.Shape(x), [rank]))
 
 
 def _first_size(b: Builder, size: Count, *others: Count) -> Value:

@@ -57,6 +57,9 @@ def check_handles(family: Family, makers: Collection[str], users: Collection[str
             raise op.error(f"passes on the handle of a {noun}, which its regions have to use directly")
     for op in family.ops:
         if op.name not in (*makers, *users):
-            raise op.error(f"takes the handle of a {noun}; in TensorFlow 1, gradients through nested loops do so")
+            raise op.error(
+                f"takes the handle of a {noun}, which then cannot be followed. The gradient of nested TensorFlow 1"
+                " loops does so: export the model after tf.compat.v1.enable_control_flow_v2()."
+            )
         if op.name in users and (family.is_exposed or len(family.named(*makers)) > 1):
             raise op.error(f"uses a {noun} that is known only at run time")

@@ -133,9 +133,10 @@ def _element_shape(family: Family) -> PartialShape | None:
 
 def _only(dims: set[Dim | None], places: Sequence[Op], otherwise: Dim | None = None) -> Dim | None:
     dim = next(iter(dims)) if len(dims) == 1 else None
-    return dim if dim is not None and all(is_computable(dim, place) for place in places) else otherwise
+    is_computable = dim is not None and all(dominates(value, place) for value in origins(dim) for place in places)
+    return dim if is_computable else otherwise
 
 
-def is_computable(dim: Dim, place: Op) -> bool:
-    origins: list[Value] = [atom.args[0] for atom in dim.symbols()] if isinstance(dim, Size) else []
-    return all(dominates(origin, place) for origin in origins)
+def origins(dim: Dim) -> list[Value]:
+    """The values that a size is computed from."""
+    return [atom.args[0] for atom in dim.symbols()] if isinstance(dim, Size) else []

@@ -18,7 +18,7 @@ from .families import ON_LISTS, Families, Family, Parts, privatize_callees
 from .holders import Holders
 from .kinds import sort_by_kind
 from .layout import Layout, choose_layout, written_shapes
-from .preparation import deduce_rank, separate_blanks, shorten_whole_accesses, size_by_trips
+from .preparation import deduce_rank, forward_fixed_item, separate_blanks, shorten_whole_accesses, size_by_trips
 
 _OLD_FORMS = ("tf.TensorListScatter", "tf.TensorListScatterV2", "tf.TensorListConcat")
 
@@ -28,7 +28,7 @@ def decompose_lists(module: Op, *, open_sizes: bool = False) -> None:
     """Turns each TensorList into a buffer with a row for each element.
 
     Lengths and element shapes have to be static. With `open-sizes` they may be open, lists may grow, and elements
-    may differ in size; a list that still cannot be stored is left in place.
+    may differ in size. A list that leaves the program, or that an unknown op uses, stays as it is.
     """
     found = list(module.walk(*CREATORS, *_OLD_FORMS))
     expand([op for op in found if op.name in _OLD_FORMS])
@@ -60,12 +60,14 @@ def _lower_some(module: Op, open_sizes: bool, spared: Collection[Op]) -> bool:
     """Returns whether another round may get further."""
     for function in func.functions(module):
         infer_block(function.body)
-    shorten_whole_accesses(module)
     families = Families(module)
     holders = Holders(families)
     pending = [family for family in families.all() if any(op not in spared for op in family.named(*CREATORS))]
     if privatize_callees(families, pending, "tensorlist_decomposed") or sort_by_kind(pending, holders):
         return True
+    for rewrite in (shorten_whole_accesses, forward_fixed_item) if open_sizes else ():
+        if [family for family in pending if rewrite(family)]:
+            return True
     for family in pending if open_sizes else ():
         size_by_trips(family)
     layouts = _choose_layouts([family for family in pending if not family.held], holders, open_sizes)

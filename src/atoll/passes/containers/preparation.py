@@ -1,19 +1,24 @@
-"""Rewrites of list ops that let a plainer layout do. All but the first need fresh inference."""
+"""Rewrites of list ops that let a plainer layout do. All but the first need fresh inference.
+
+Those that return a flag tell whether they changed the program, which then has to be inferred anew.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from atoll.analysis.loops import inductions, trips
-from atoll.dialects import control
-from atoll.ir import Op, Value
+from atoll.dialects import control, func
+from atoll.ir import Op, Value, dominates
 from atoll.ops import Builder
 from atoll.ops.containers.list_shapes import BLANKS, WRITES, ListFact, number, range_length, stated_shape, written_shape
 from atoll.ops.containers.lists import RESIZE, resizes
 from atoll.ops.inference import infer_block
 
 from .families import Family
-from .layout import limit_of
+from .layout import limit_of, origins
 
 _MAX_RANK = 6
 
@@ -27,16 +32,20 @@ def separate_blanks(blanks: Sequence[Op]) -> None:
         blank.erase()
 
 
-def shorten_whole_accesses(module: Op) -> None:
+def shorten_whole_accesses(family: Family) -> bool:
     """A gather or scatter at all indices in order is how a TensorArray stacks and unstacks."""
-    for op in module.walk("tf.TensorListGather"):
+    shorter: dict[Op, Value] = {}
+    for op in family.named("tf.TensorListGather"):
         handle, indices, shape = op.operands
         if _covers(indices, handle):
-            op.replace_with([Builder(op).TensorListStack(handle, shape, element_dtype=op.result.dtype)])
-    for op in module.walk("tf.TensorListScatterIntoExistingList"):
+            shorter[op] = Builder(op).TensorListStack(handle, shape, element_dtype=op.result.dtype)
+    for op in family.named("tf.TensorListScatterIntoExistingList"):
         handle, rows, indices = op.operands
         if (blank := handle.made_by(*BLANKS)) and _covers(indices, op.result):
-            op.replace_with([Builder(op).TensorListFromTensor(rows, blank.operands[0])])
+            shorter[op] = Builder(op).TensorListFromTensor(rows, blank.operands[0])
+    for op, value in shorter.items():
+        op.replace_with([value])
+    return bool(shorter)
 
 
 def _covers(indices: Value, handle: Value) -> bool:
@@ -47,8 +56,39 @@ def _covers(indices: Value, handle: Value) -> bool:
     return length in (ListFact.of(handle).length, *map(number, asked))
 
 
+def forward_fixed_item(family: Family) -> bool:
+    """The gradient of a loop pushes even weights and shapes in each step. What is popped is known then."""
+    pushes, pops = family.named("tf.TensorListPushBack"), family.named("tf.TensorListPopBack")
+    if len(pushes) != 1 or len(family.ops) != len(family.named("tf.EmptyTensorList")) + 1 + len(pops):
+        return False
+    changed = False
+    for pop in pops:
+        if pop.results[1].uses and (item := _fixed_value(pushes[0].operands[1], pop)) is not None:
+            pop.results[1].replace_with(item)
+            changed = True
+    return changed
+
+
+def _fixed_value(item: Value, place: Op) -> Value | None:
+    """The item as `place` can have it, if it is the same all through a call."""
+
+    def is_fixed(value: Value) -> bool:
+        owner = value.block.owner
+        return owner is not None and owner.name == "func.func" and func.is_public(owner) and dominates(value, place)
+
+    if item.dtype.kind == "variant":
+        return None
+    if is_fixed(item):
+        return item
+    if item.constant is not None:
+        return Builder(place).const(item.constant)
+    if isinstance(item.fact, np.ndarray) and all(is_fixed(v) for dim in item.fact.flat for v in origins(dim)):
+        return Builder(place).value(item.fact.tolist(), item.dtype)
+    return None
+
+
 def deduce_rank(family: Family) -> bool:
-    """Declares the rank of elements that are computed from earlier ones, and returns whether it found one.
+    """Declares the rank of elements that are computed from earlier ones.
 
     If each write has a rank, given that each read has it, then by induction all elements have it.
     """
