@@ -69,3 +69,18 @@ def assert_lowers(build, *examples, open_axes=(), more=(), **tolerances):
         for call, answer in zip(calls, answers, strict=True):
             assert_same(model.run(call), answer, **tolerances)
     return builtins(module)
+
+
+class Micro:
+    """A model in TFLite Micro, which knows inputs and outputs only by their order."""
+
+    def __init__(self, data):
+        from tflite_micro.python.tflite_micro import runtime
+
+        self.interpreter = runtime.Interpreter.from_bytes(data, arena_size=1 << 20)
+
+    def run(self, inputs, outputs):
+        for index, array in enumerate(inputs.values()):
+            self.interpreter.set_input(array, index)
+        self.interpreter.invoke()
+        return {name: self.interpreter.get_output(index).copy() for index, name in enumerate(outputs)}

@@ -30,7 +30,7 @@ class LiteRT:
         subgraph, feeds, fetches = self._entry(signature)
         if set(inputs) != set(feeds):
             raise UsageError(f"the model takes the inputs {sorted(feeds)}, not {sorted(inputs)}")
-        arrays = {
+        arrays: dict[int, Array] = {
             index: np.asarray(inputs[name], _numpy_type(native.TensorType(index, subgraph)), order="C")
             for name, index in feeds.items()
         }
@@ -38,7 +38,7 @@ class LiteRT:
             native.ResizeInputTensor(index, np.array(array.shape, np.int32), False, subgraph)
         native.AllocateTensors(subgraph)
         for index, array in arrays.items():
-            native.SetTensor(index, array.item() if array.dtype == object and not array.ndim else array, subgraph)
+            native.SetTensor(index, _settable(array), subgraph)
         native.Invoke(subgraph)
         return {name: self._fetch(index, subgraph) for name, index in fetches.items()}
 
@@ -58,6 +58,11 @@ class LiteRT:
             return np.empty(shape, _numpy_type(self._native.TensorType(index, subgraph)))
         array: Array = self._native.GetTensor(index, subgraph)
         return array
+
+
+def _settable(array: Array) -> Array:
+    """LiteRT takes the raw bytes of a scalar for its string."""
+    return np.ndarray((), f"S{len(array.item())}", array.item()) if array.dtype == object and not array.ndim else array
 
 
 def _numpy_type(scalar: type) -> type:

@@ -78,11 +78,10 @@ class _Reader:
         return module
 
     def buffer(self, index: int) -> Array:
-        buffer = self.model["buffers"][index] if index else {"offset": 0}
-        if "data" in buffer or buffer["offset"] <= 1:
-            data: Array = buffer.get("data", np.empty(0, np.uint8))
-            return data
-        return np.frombuffer(self.data, np.uint8, buffer["size"], buffer["offset"])
+        buffer: Table = self.model["buffers"][index] if index else {}
+        if "data" not in buffer and buffer.get("offset", 0) > 1:
+            return np.frombuffer(self.data, np.uint8, buffer["size"], buffer["offset"])
+        return np.asarray(buffer.get("data", ()), np.uint8)
 
 
 class _Subgraph:
@@ -181,7 +180,7 @@ def _is_quantized(tensor: Table) -> bool:
 
 def _extras(tensor: Table) -> Table:
     """The fields of a tensor that its type does not give."""
-    extras = {key: tensor[key] for key in ("sparsity", "variant_tensors") if key in tensor}
+    extras: Table = {key: tensor[key] for key in ("sparsity", "variant_tensors") if key in tensor}
     if not _is_quantized(tensor) and tensor.get("quantization", {}).get("min"):  # the range that calibration saw
         extras["quantization"] = {key: tensor["quantization"].get(key, []) for key in ("min", "max")}
     return {"name": tensor.get("name", ""), **extras}

@@ -15,13 +15,13 @@ def sink_constants(op: Op) -> None:
             if value.op is not None and _is_constant(value.op):
                 copy = region.insert(value.op.clone({}), region.first).result
                 copy.constant = value.constant
-                _replace_inside(region, value, copy)
+                replace_inside(region, value, copy)
 
 
 def outline(symbols: func.SymbolTable, region: Block, name: str, captures: Sequence[Value] = ()) -> Symbol:
     """Makes a private function of a region, which must then be discarded. `captures` become its last arguments."""
     for value in captures:
-        _replace_inside(region, value, region.add_arg(value.type.plain))
+        replace_inside(region, value, region.add_arg(value.type.plain))
     body = Block(arg.type for arg in region.args)
     for old, new in zip(region.args, body.args, strict=True):
         old.replace_with(new)
@@ -35,5 +35,5 @@ def _is_constant(op: Op) -> bool:
     return op.spec.effect is Effect.NONE and not op.operands and not op.regions and len(op.results) == 1
 
 
-def _replace_inside(region: Block, old: Value, new: Value) -> None:
+def replace_inside(region: Block, old: Value, new: Value) -> None:
     old.replace_with(new, where=lambda user: region.contains(user.parent))

@@ -34,10 +34,10 @@ def passes(options: Options) -> list[Pass]:
         choose_first_shapes,
         select_builtins,
         cse,
-        fuse,
-        renew_state,
         legalize_tf_while,
         reduce_while,
+        fuse,
+        renew_state,
         outline_control_flow,
         isolate_subgraphs,
     ]

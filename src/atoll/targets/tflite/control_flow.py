@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from atoll.dialects import control, func, tfl
 from atoll.ir import Block, Builder, Op, Value, function_pass, module_pass
-from atoll.passes.control_flow.outline import outline, sink_constants
+from atoll.passes.control_flow.outline import outline, replace_inside, sink_constants
 from atoll.passes.control_flow.remove_unused_results import remove_unused_results
 from atoll.passes.control_flow.to_regions import WHILES
 
@@ -60,7 +60,7 @@ def _carry(loop: Op, captures: Sequence[Value]) -> None:
         slot = control.add_carried(loop, value)
         for region, arg in zip(loop.regions, (slot.in_cond, slot.in_body), strict=True):
             arg.type = value.type
-            value.replace_with(arg, where=lambda user, region=region: region.contains(user.parent))
+            replace_inside(region, value, arg)
 
 
 def _is_one_call(region: Block) -> bool:

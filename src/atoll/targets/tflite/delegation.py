@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from atoll.ir import Op, Rules, Value
+from atoll.ir import Op, Rules, Value, sizes
 from atoll.ir.types import F32
 from atoll.ops import Builder, decompose, shapes
 
+from .forms import derived_shape
 from .patterns import number, scaled
 
 RULES = Rules()
@@ -20,16 +23,16 @@ def _is_worth_it(value: Value) -> bool:
 
 
 @RULES.on("tf.LogSoftmax")
-def in_steps(b: Builder, op: Op) -> Value | None:
-    return (decompose(b, op) or [None])[0] if _is_worth_it(op.result) else None
+def in_steps(b: Builder, op: Op) -> Sequence[Value] | None:
+    return decompose(b, op) if _is_worth_it(op.result) else None
 
 
 @RULES.on("tf.BroadcastTo", "tf.Tile")
 def broadcast_by_product(b: Builder, op: Op) -> Value | None:
     x, result = op.operands[0], op.result
-    if x.rank == 0 or x.constant is not None or not _is_worth_it(result) or result.names_a_size:
+    if x.rank == 0 or x.constant is not None or not _is_worth_it(result):
         return None
-    pairs = list(zip(shapes.pad_rank(x.shape, result.rank), result.shape, strict=True))
+    pairs = list(zip(shapes.pad_rank(x.shape, result.rank), derived_shape(result), strict=True))
     if not all(dim in (1, wanted) for dim, wanted in pairs):
         return None
     return x * b.full([wanted if dim == 1 else 1 for dim, wanted in pairs], 1, F32)
@@ -69,6 +72,22 @@ def _follows_layer(x: Value) -> bool:
     while x.sole_user and (op := x.made_by("tf.AddV2", "tf.Sub")) and op.operands[1].constant is not None:
         x = op.operands[0]
     return bool(x.sole_user and x.op and ("Conv" in x.op.name or x.op.name in ("tf.BatchMatMulV2", "tf.Reshape")))
+
+
+@RULES.on("tf.BatchMatMulV2")
+def product_that_may_be_empty(b: Builder, op: Op) -> Value | None:
+    """XNNPACK fails on a matrix without rows, such as the steps of a loop that takes none. So each gets one more."""
+    x, y = op.operands
+    if y.constant is not None or y.rank != 2 or x.dtype is not F32:
+        return None
+    inner_x, inner_y = x.rank - 1 - op["adj_x"], int(op["adj_y"])
+    more_x, more_y = ([int(not sizes.at_most(1, dim)) for dim in value.shape] for value in (x, y))
+    more_x[inner_x] = more_y[inner_y] = more_x[inner_x] and more_y[inner_y]
+    if not any(more_x + more_y):
+        return None
+    (product,) = b.like(op, [b.pad(x, [[0, n] for n in more_x]), b.pad(y, [[0, n] for n in more_y])])
+    del more_x[inner_x], more_y[inner_y]
+    return product[tuple(slice(-1 if n else None) for n in more_x + more_y)]
 
 
 @RULES.on("tf.Rsqrt")

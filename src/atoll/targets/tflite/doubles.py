@@ -6,6 +6,8 @@ from atoll.ir import Op, Rules, Value
 from atoll.ir.types import F32, F64, I64
 from atoll.ops import Builder
 
+from .patterns import source
+
 RULES = Rules()
 _WELL_CONDITIONED = ("tf.Mul", "tf.RealDiv", "tf.Sqrt", "tf.Neg", "tf.Abs", "tf.Maximum", "tf.Minimum")
 _MAX_DEPTH = 2  # so that no product of int32s and moderate constants leaves float32's range
@@ -16,9 +18,8 @@ def _as_integer(b: Builder, x: Value) -> Value | None:
     if x.constant is not None:
         is_whole = (abs(x.constant) < _MODERATE).all() and (x.constant == x.constant.round()).all()
         return b.const(x.constant, I64) if is_whole else None
-    cast = x.made_by("tf.Cast")
-    is_whole = cast is not None and cast.operands[0].dtype.kind in ("int", "bool")
-    return b.cast(cast.operands[0], I64) if cast and is_whole else None
+    whole = source(x, "tf.Cast")
+    return b.cast(whole, I64) if whole and whole.dtype.kind in ("int", "bool") else None
 
 
 def _rounded_quotient(b: Builder, x: Value, truncates: bool) -> Value | None:

@@ -4,22 +4,25 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from atoll.dialects import func, tfl
-from atoll.ir import Dim, Op, Size, function_pass
+from atoll.ir import Dim, Op, Size
 from atoll.ir.sizes import Atom
 from atoll.ops import shapes
 
 _TRIED = (*range(1, 65), *(2**power for power in range(7, 17)))
-_FUNCTIONS = {"floordiv": operator.floordiv, "min": min, "max": max}
+_FUNCTIONS: dict[str, Callable[[int, int], int]] = {"floordiv": operator.floordiv, "min": min, "max": max}
 
 
-@function_pass("tfl-choose-first-shapes")
-def choose_first_shapes(function: Op) -> None:
+def choose_first_shapes(module: Op) -> None:
     """Makes open dimensions start at more than 1 where a window or a slice needs it, so that a model loads as it is."""
-    if all(arg.type.is_static or arg.type.shape is None for arg in function.body.args):
-        return
+    for function in func.functions(module):
+        if not all(arg.type.is_static or arg.type.shape is None for arg in function.body.args):
+            _choose(function)
+
+
+def _choose(function: Op) -> None:
     chosen = {
         atom: 1
         for arg in function.body.args
@@ -57,6 +60,6 @@ def _evaluate(dim: Dim, chosen: dict[Atom, int]) -> int:
         if atom in chosen:
             return chosen[atom]
         left, right = (_evaluate(arg, chosen) for arg in atom.args)
-        return 0 if atom.kind == "floordiv" and not right else int(_FUNCTIONS[atom.kind](left, right))
+        return 0 if atom.kind == "floordiv" and not right else _FUNCTIONS[atom.kind](left, right)
 
     return sum(scale * math.prod(map(factor, atoms)) for atoms, scale in dim.terms.items())

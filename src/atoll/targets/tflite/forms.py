@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from atoll.dialects import control
-from atoll.ir import Effect, Op, Rules, Value
+from atoll.ir import Effect, Op, Rules, Shape, Size, Undecided, Value
 from atoll.ir import types as t
 from atoll.ir.rewrite import ANY_OP
 from atoll.ops import Builder, shapes
@@ -18,6 +18,13 @@ from .ranks import common_shape
 
 RULES, COMPLEX_AS_PAIRS = Rules(), Rules()
 _FLOATS = (t.F32, t.F16, t.BF16)
+
+
+def derived_shape(result: Value) -> Shape:
+    """The shape of a result, in sizes that can be computed without its op."""
+    if any(isinstance(dim, Size) and any(atom.args[0] is result for atom in dim.symbols()) for dim in result.shape):
+        raise Undecided("only the op itself can tell its shape")
+    return result.shape
 
 
 def _is_empty(value: Value) -> bool:
@@ -31,9 +38,7 @@ def empty_result(b: Builder, op: Op) -> list[Value] | None:
         return None
     if op.name in ("tf.Const", "tf.Reshape") or op.regions or op.spec.effect is Effect.WRITE:
         return None
-    if any(result.names_a_size for result in op.results):
-        return None
-    return [b.Reshape(b.const([], result.dtype), result.shape) for result in op.results]
+    return [b.Reshape(b.const([], result.dtype), derived_shape(result)) for result in op.results]
 
 
 def identity_of(op: Op) -> object:
@@ -50,10 +55,10 @@ SEGMENT_REDUCTIONS = tuple(f"tf.UnsortedSegment{kind}" for kind in ("Sum", "Prod
 
 @RULES.on(*REDUCTIONS, *SEGMENT_REDUCTIONS, "tf.BatchMatMulV2", "tf.ScatterNd", "tf.Conv2D", "tf.PadV2")
 def empty_operand(b: Builder, op: Op) -> Value | None:
-    if not _is_empty(op.operands[op.name == "tf.ScatterNd"]) or op.result.names_a_size:
+    if not _is_empty(op.operands[op.name == "tf.ScatterNd"]):
         return None
     fill = op.operands[2] if op.name == "tf.PadV2" else b.const(identity_of(op), op.result.dtype)
-    return b.full(op.result.shape, fill)
+    return b.full(derived_shape(op.result), fill)
 
 
 @RULES.on("tf.XlaDynamicUpdateSlice")
@@ -133,7 +138,9 @@ def shape_as_vector(b: Builder, op: Op) -> Value | None:
 @RULES.on("tf.BroadcastTo", "tf.Unpack")
 def same_elements(b: Builder, op: Op) -> Value | None:
     x, result = op.operands[0], op.results[0]
-    return b.reshape(x, result.shape) if len(op.results) == 1 and shapes.size(x) == shapes.size(result) else None
+    return (
+        b.reshape(x, derived_shape(result)) if len(op.results) == 1 and shapes.size(x) == shapes.size(result) else None
+    )
 
 
 @RULES.on("tf.ReverseV2")
@@ -156,7 +163,7 @@ def gather_of_strings(b: Builder, op: Op) -> Value | None:
 
 @RULES.on("tf.GatherNd")
 def gather_at_no_depth(b: Builder, op: Op) -> Value | None:
-    return b.BroadcastTo(op.operands[0], op.result.shape) if op.operands[1].shape[-1] == 0 else None
+    return b.BroadcastTo(op.operands[0], derived_shape(op.result)) if op.operands[1].shape[-1] == 0 else None
 
 
 @RULES.on("tf.RFFT")

@@ -10,7 +10,7 @@ from atoll.dialects import tfl
 from atoll.ir import Array, Builder, Op, Rules, Value, function_pass, rewrite
 from atoll.ir.types import F32
 
-from .patterns import number
+from .patterns import TrustingBuilder, number
 
 RULES = Rules()
 # The layers with weights, as their second operand: the axis of those along which the result's channels lie, and the
@@ -27,12 +27,12 @@ _CLAMPS = ("tfl.relu", "tfl.relu6", "tfl.maximum", "tfl.minimum")
 @function_pass("tfl-optimize")
 def fuse(function: Op) -> None:
     """Fuses biases, constant scales and activations into convolutions, dense layers and arithmetic."""
-    rewrite(function, RULES, Builder())
+    rewrite(function, RULES, TrustingBuilder())
 
 
 def _host(value: Value, names: tuple[str, ...]) -> Op | None:
     """The op without an activation that gives a float value to its one user, perhaps through a reshape."""
-    if value.dtype is F32 and value.sole_user and (reshape := value.made_by("tfl.reshape")):
+    if value.sole_user and (reshape := value.made_by("tfl.reshape", "tfl.squeeze", "tfl.expand_dims")):
         value = reshape.operands[0]
     op = value.made_by(*names) if value.dtype is F32 and value.sole_user else None
     return op if op is not None and op[tfl.ACTIVATION] == "NONE" else None
@@ -50,14 +50,17 @@ def _linear_source(x: Value) -> Value:
 def _per_channel(constant: Array, x: Value, channels: int) -> Array | None:
     """One number for each channel, where these fill the last axes of `x` and the constant varies over no others."""
     shape = x.type.shape or ()
-    for count in range(1, len(shape) + 1):
-        if not all(isinstance(dim, int) for dim in shape[-count:]) or constant.ndim > len(shape):
-            return None
-        if math.prod(last := shape[-count:]) == channels:
-            dims = (1,) * (len(shape) - constant.ndim) + constant.shape
-            if all(dim in (1, wanted) for dim, wanted in zip(dims, (1,) * (len(shape) - count) + last, strict=True)):
-                return np.broadcast_to(constant.reshape(dims[-count:]), last).reshape(channels)
-    return None
+    last: list[int] = []
+    for dim in reversed(shape):
+        if isinstance(dim, int) and (math.prod(last) != channels or not last):
+            last.insert(0, dim)
+        else:
+            break
+    wanted = (*[1] * (len(shape) - len(last)), *last)
+    if math.prod(last) != channels or constant.ndim > len(shape):
+        return None
+    fits = all(dim in (1, full) for dim, full in zip(constant.shape[::-1], wanted[::-1], strict=False))
+    return np.broadcast_to(constant, wanted).reshape(channels) if fits else None
 
 
 @RULES.on("tfl.add", "tfl.sub", "tfl.mul", "tfl.div")
@@ -117,7 +120,8 @@ def activation(b: Builder, op: Op) -> Value | None:
     if user and user.name in _CLAMPS and (outer := _clamp(user)) and _activation(*_both(clamp, outer)):
         return None  # the two are taken together
     x, low, high = clamp
-    if x.sole_user and x.made_by(*_CLAMPS) and (inner := _clamp(x.op)) and _activation(*_both(inner, clamp)):
+    before = x.made_by(*_CLAMPS) if x.sole_user else None
+    if before and (inner := _clamp(before)) and _activation(*_both(inner, clamp)):
         x, (low, high) = inner[0], _both(inner, clamp)
     if (name := _activation(low, high)) in (None, "NONE"):
         return None

@@ -9,6 +9,7 @@ from atoll.ir import types as t
 from atoll.ops import Builder, shapes
 
 from .forms import SEGMENT_REDUCTIONS, identity_of
+from .patterns import source
 
 RULES = Rules()
 _WIDE = (t.I64, t.U32)  # the types that are computed in int64
@@ -38,9 +39,8 @@ def _narrowed(b: Builder, x: Value) -> Value | None:
     """An int64 that is known to fit an int32, as one."""
     if x.constant is not None:
         return b.const(x.constant, t.I32) if (abs(x.constant.astype(float)) < 2**31).all() else None
-    if (cast := x.made_by("tf.Cast")) and cast.operands[0].dtype is t.I32:
-        return cast.operands[0]
-    return None
+    narrow = source(x, "tf.Cast")
+    return narrow if narrow and narrow.dtype is t.I32 else None
 
 
 def _floor_div(b: Builder, x: Value, y: Value) -> Value:
@@ -127,7 +127,7 @@ def unsigned_order(b: Builder, op: Op) -> Value | None:
 def cast_of_widened(b: Builder, op: Op) -> Value | None:
     """An integer that was cast without loss is cast on from where it came."""
     wide = op.operands[0]
-    x = wide.op.operands[0] if wide.made_by("tf.Cast") and wide.dtype.kind == "int" else None
+    x = source(wide, "tf.Cast") if wide.dtype.kind == "int" else None
     is_kept = x is not None and x.dtype.kind in ("int", "bool") and x.dtype.numpy.itemsize <= wide.dtype.numpy.itemsize
     return b.cast(x, op.result.dtype) if x and is_kept else None
 
@@ -139,7 +139,8 @@ def unsigned_cast(b: Builder, op: Op) -> Value | None:
         return b.cast(_signed(b, x), dtype)
     if x.dtype is t.U64 and dtype in (t.F32, t.F16, t.BF16):
         signed = _signed(b, x)
-        halved = signed // 2 + _SIGN_BIT + signed % 2
+        halved = signed // 2 + _SIGN_BIT
+        halved += signed % 2 * (1 - halved % 2)  # the bit that is shifted out still breaks a tie
         return b.cast(b.where(signed < 0, b.cast(halved, t.F32) * 2, b.cast(signed, t.F32)), dtype)
     if dtype is t.U64 and x.dtype is t.F32:
         high = x >= 2.0**63

@@ -13,13 +13,14 @@ import numpy as np
 
 from atoll import ops
 from atoll.analysis.loops import CountedLoop, is_outside
-from atoll.dialects import control, tfl
+from atoll.dialects import control, func, tfl
 from atoll.dialects.control import Carried
-from atoll.ir import Array, Builder, Op, Rules, Type, Unsupported, Value, function_pass, rewrite
+from atoll.ir import Array, Builder, Op, Rules, Type, Unsupported, Value, rewrite
 from atoll.ir.types import F32
 from atoll.ops import shape_rule, shapes
 
 from .meaning import activated, means
+from .patterns import source
 from .select import indices
 
 LSTM = "tfl.unidirectional_sequence_lstm"
@@ -61,7 +62,8 @@ class _Cell:
         value, start = self._unsliced(_Columns(value, 0))
         if (op := value.made_by("tf.Sigmoid", "tf.Tanh")) is None:
             raise _NoLstm
-        terms, bias = {}, np.zeros(self.units, np.float32)
+        terms: dict[Value, Array] = {}
+        bias = np.zeros(self.units, np.float32)
         pending = [_Columns(op.operands[0], start)]
         while pending:
             value, start = self._unsliced(pending.pop())
@@ -71,10 +73,10 @@ class _Cell:
             elif total := value.made_by("tf.AddV2"):
                 pending += (_Columns(operand, start) for operand in total.operands)
             elif (product := value.made_by("tf.BatchMatMulV2")) and not product["adj_x"]:
-                source, weights = self._source(product.operands[0]), shapes.constant(product.operands[1])
+                x, weights = self._source(product.operands[0]), shapes.constant(product.operands[1])
                 if weights.ndim != 2:
                     raise _NoLstm
-                terms[source] = terms.get(source, 0) + (weights.T if product["adj_y"] else weights)[columns]
+                terms[x] = terms.get(x, 0) + (weights.T if product["adj_y"] else weights)[columns]
             else:
                 raise _NoLstm
         return _Gate(op.name, terms, bias)
@@ -128,17 +130,19 @@ def fused_lstm(b: ops.Builder, op: Op) -> list[Value] | None:
     if (loop := CountedLoop.of(op)) is None or not loop.count:
         return None
     outputs = loop.outputs()
-    others = {loop.counter.result, *(output.slot.result for output in outputs)}
+    lasts = [slot for slot in control.carried(op) if not (slot.in_body.uses or slot.in_cond.uses)]
+    others = {loop.counter.result, *(slot.result for slot in lasts), *(output.slot.result for output in outputs)}
     state = [slot for slot in control.carried(op) if slot.result not in others]
     if len(state) != 2 or any(slot.init.dtype is not F32 or slot.init.rank != 2 for slot in state):
         return None
     c, h = sorted(state, key=lambda slot: bool(slot.next.made_by("tf.Mul")))
     gates, (batch, units) = _gates(loop, h, c), h.init.shape
-    sources = list(dict.fromkeys(source for gate in gates for source in gate.terms if source is not h.in_body))
+    sources = list(dict.fromkeys(x for gate in gates for x in gate.terms if x is not h.in_body))
     if c.result.uses or c.init.shape != h.init.shape or len(sources) != 1 or any(len(g.terms) != 2 for g in gates):
         return None  # the kernel does not give its last cell
     (x,) = sources
-    rows = [output.row.op.operands[0] if output.row.made_by("tf.Reshape") else output.row for output in outputs]
+    given = [*(output.row for output in outputs), *(slot.next for slot in lasts)]
+    rows = [source(row, "tf.Reshape") or row for row in given]
     if not is_outside(op, x) or shapes.product(x.shape[:-1]) != loop.count * batch or set(rows) - {h.next}:
         return None
     operands = [tfl.no_value(b)] * _OPERANDS
@@ -148,24 +152,24 @@ def fused_lstm(b: ops.Builder, op: Op) -> list[Value] | None:
     operands[BIASES] = [b.const(gate.bias, F32) for gate in gates]
     attrs = {tfl.ACTIVATION: "TANH", "time_major": True}
     y = tfl.build(b, LSTM[4:], operands, Type(F32, (loop.count, batch, units)), **attrs)
-    results = {slot.result: slot.init for slot in control.carried(op)} | {h.result: y[-1]}
+    results = {slot.result: slot.init for slot in control.carried(op)}
+    results |= {slot.result: b.reshape(y[-1], slot.next.shape) for slot in (h, *lasts)}
     for output in outputs:
         written = b.ReverseV2(y, [0]) if output.backwards else y
         results[output.slot.result] = b.XlaDynamicUpdateSlice(output.slot.init, written, [output.first, 0, 0])
     return list(results.values())
 
 
-@function_pass("tfl-fuse-lstms")
-def fuse_lstms(function: Op) -> None:
+def fuse_lstms(module: Op) -> None:
     """Turns each loop that is a plain LSTM into the fused builtin."""
-    if any(function.walk(control.WHILE)):
-        rewrite(function, RULES, ops.Builder())
+    for function in func.functions(module):
+        if any(function.walk(control.WHILE)):
+            rewrite(function, RULES, ops.Builder())
 
 
-@function_pass("tfl-renew-lstm-state")
-def renew_state(function: Op) -> None:
+def renew_state(module: Op) -> None:
     """Gives each fused LSTM variable tensors, which an op of its own fills with the first state."""
-    for op in function.walk(LSTM):
+    for op in module.walk(LSTM):
         b, operands = Builder(op), op.operands.copy()
         for position, first in enumerate(operands[STATE], STATE.start):
             if first.op is None or first.op.name != tfl.VARIABLE:

@@ -66,7 +66,8 @@ def activated(b: Builder, op: Op, x: Value) -> Value:
 
 def _parameters(uniform: quant.Uniform, x: Value) -> tuple[Array, Array]:
     shape = () if uniform.axis is None else (-1, *[1] * (x.rank - 1 - uniform.axis))
-    return np.float32(uniform.scales).reshape(shape), np.float32(uniform.zero_points).reshape(shape)
+    scales, zero_points = np.array([uniform.scales, uniform.zero_points], np.float32)
+    return scales.reshape(shape), zero_points.reshape(shape)
 
 
 def _dequantized(b: Builder, x: Value, dtype: DType) -> Value:
@@ -198,7 +199,7 @@ def _handle(b: Builder, variable: Value) -> Value:
     return b.create("tf.VarHandleOp", (), [Type(t.RESOURCE, ())], attrs).result
 
 
-_SHORT: dict[str, Formula] = {
+_SHORT: dict[str, Callable[..., Any]] = {
     "softmax": lambda b, op, x: b.Softmax(x if op["beta"] == 1 else x * op["beta"]),
     "concatenation": lambda b, op, *parts: b.concat(parts, op["axis"]),
     "gather": lambda b, op, x, indices: b.GatherV2(x, indices, op["axis"], batch_dims=op["batch_dims"]),

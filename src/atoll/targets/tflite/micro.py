@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import functools
-
 from atoll.dialects import func
-from atoll.ir import DType, Op, Rules, Undecided, Unsupported, Value, module_pass
+from atoll.ir import DType, Op, Rules, Undecided, Unsupported, Value
 from atoll.ir import types as t
 from atoll.ir.rewrite import Failures
 from atoll.ir.types import BOOL, F32, I32, I64
@@ -61,7 +59,6 @@ def _narrowed(name: str, dtypes: tuple[DType, ...]) -> Kernel:
 KERNELS = {f"tf.{name}": _narrowed(name, dtypes) for dtypes, names in _TYPES.items() for name in names}
 
 
-@module_pass("tfl-require-fixed-shapes")
 def require_fixed_shapes(module: Op) -> None:
     """Refuses a shape that is not fixed, since TFLite Micro plans all its memory ahead."""
     failures: Failures = {}
@@ -146,16 +143,6 @@ def floor_division(b: Builder, op: Op) -> Value | None:
 @RULES.on("tf.Any")
 def not_none(b: Builder, op: Op) -> Value:
     return ~b.All(~op.operands[0], op.operands[1], keep_dims=op["keep_dims"])
-
-
-@RULES.on("tf.Sum", "tf.Mean", "tf.Max", "tf.Min", "tf.All")
-def two_axes_at_most(b: Builder, op: Op) -> Value | None:
-    x = op.operands[0]
-    axes = shapes.axes_of(op.operands[1], x.rank)
-    if len(axes) <= 2:
-        return None
-    reduced = functools.reduce(lambda x, axis: b.op(op.name[3:], x, axis, keep_dims=True)[0], axes, x)
-    return b.reshape(reduced, op.result.shape)
 
 
 @RULES.on("tf.ConcatV2")

@@ -8,12 +8,13 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from atoll.dialects import tfl
-from atoll.ir import Dim, Op, Rules, Value, function_pass, rewrite, sizes
+from atoll.ir import Array, Dim, Op, Rules, Value, function_pass, rewrite, sizes
 from atoll.ir.types import F32
 from atoll.ops import Builder, shape_rule, shapes
 from atoll.ops.nn.windows import windows_of
 
 RULES = Rules()
+Coefficients = Sequence[float] | Array
 _ARITHMETIC = ("tf.AddV2", "tf.Sub", "tf.Mul", "tf.RealDiv", "tf.Neg")
 _CONVOLUTIONS = ("tf.Conv2D", "tf.DepthwiseConv2dNative")
 _CUBIC = math.sqrt(2 / math.pi) * np.array([0, 1, 0, 0.044715])
@@ -28,17 +29,18 @@ _GATES = {
 shape_rule("tfl.gelu", "tfl.hard_swish", "tfl.prelu")(lambda x, *slopes: x.shape)
 
 
-class _TrustingBuilder(Builder):
-    """Spares a whole inference: the last one still holds, as no rule here changes a shape."""
+class TrustingBuilder(Builder):
+    """Spares a whole inference: the last one still holds, where no rule changes a shape."""
 
     def refresh(self, op: Op) -> None:
-        pass
+        if op.name in tfl.CONSTANTS:  # a constant in text has not been inferred yet
+            super().refresh(op)
 
 
 @function_pass("tfl-find-layers")
 def find_layers(function: Op) -> None:
     """Turns GELU, hard swish, PReLU, dilated convolutions and explicit padding into single ops."""
-    rewrite(function, RULES, _TrustingBuilder())
+    rewrite(function, RULES, TrustingBuilder())
 
 
 def number(value: Value) -> float | None:
@@ -47,7 +49,13 @@ def number(value: Value) -> float | None:
     return float(array) if array is not None and array.ndim == 0 and array.dtype.kind == "f" else None
 
 
-def _sources(value: Value) -> Iterator[Value]:
+def source(value: Value | None, *names: str) -> Value | None:
+    """The first operand of the op that gives a value, if that has one of these names."""
+    op = value.made_by(*names) if value else None
+    return op.operands[0] if op else None
+
+
+def _stages(value: Value) -> Iterator[Value]:
     """A value, and the few before it from which it comes by arithmetic with scalars."""
     for _ in range(4):
         yield value
@@ -59,11 +67,13 @@ def _sources(value: Value) -> Iterator[Value]:
         (value,) = varying
 
 
-def _polynomial(value: Value, x: Value, depth: int = 6) -> Sequence[float]:
+def _polynomial(value: Value, x: Value, depth: int = 6) -> Coefficients:
     """The coefficients of a value as a polynomial in `x`, lowest first. They are NaN where it is none."""
     algebra = np.polynomial.polynomial
-    if value is x or (constant := number(value)) is not None:
-        return [0, 1] if value is x else [constant]
+    if value is x:
+        return [0, 1]
+    if (constant := number(value)) is not None:
+        return [constant]
     op = value.made_by(*_ARITHMETIC, "tf.Square", "tf.Pow") if depth else None
     match op and op.name, [_polynomial(operand, x, depth - 1) for operand in op.operands] if op else []:
         case "tf.AddV2", [p, q]:
@@ -83,7 +93,7 @@ def _polynomial(value: Value, x: Value, depth: int = 6) -> Sequence[float]:
     return [math.nan]
 
 
-def _agree(found: Sequence[float], wanted: Sequence[float]) -> bool:
+def _agree(found: Coefficients, wanted: Coefficients) -> bool:
     """To float32's precision, and to that of constants written with six digits."""
     return len(found) == len(wanted) and np.allclose(found, wanted, rtol=5e-6, atol=0)
 
@@ -91,14 +101,14 @@ def _agree(found: Sequence[float], wanted: Sequence[float]) -> bool:
 @RULES.on("tf.Mul", "tf.RealDiv")
 def gated_activation(b: Builder, op: Op) -> Value | None:
     """GELU and hard swish, however their constants are spread over the factors."""
-    *_, whole = _sources(op.result)
+    *_, whole = _stages(op.result)
     product = whole.made_by("tf.Mul") if whole.dtype is F32 else None
     for linear, gate in (product.operands, product.operands[::-1]) if product else ():
-        *_, core = _sources(gate)
+        *_, core = _stages(gate)
         if core.op is None or core.op.name not in _GATES:
             continue
         inner, outer, builtin, attrs = _GATES[core.op.name]
-        for x in _sources(linear):
+        for x in _stages(linear):
             factors = _polynomial(op.result, whole), _polynomial(linear, x)
             if all(len(p) == 2 and p[0] == 0 for p in factors) and _agree(_polynomial(core.op.operands[0], x), inner):
                 scale = factors[0][1] * factors[1][1]
@@ -119,12 +129,11 @@ def scaled(value: Value) -> tuple[Value, Value] | None:
 @RULES.on("tf.AddV2", "tf.Sub")
 def parametric_relu(b: Builder, op: Op) -> Value | None:
     """relu(x) - slopes * relu(-x)"""
-    positive, negative = op.operands
-    if not positive.made_by("tf.Relu") or positive.dtype is not F32 or (found := scaled(negative)) is None:
+    x = source(op.operands[0], "tf.Relu")
+    if x is None or x.dtype is not F32 or (found := scaled(op.operands[1])) is None:
         return None
-    (x,), (mirrored, slopes) = positive.op.operands, found
-    negation = mirrored.op.operands[0].made_by("tf.Neg") if mirrored.made_by("tf.Relu") else None
-    if negation is None or negation.operands[0] is not x or op.result.shape != x.shape or x.rank > 4:
+    mirrored, slopes = found
+    if source(source(mirrored, "tf.Relu"), "tf.Neg") is not x or op.result.shape != x.shape or x.rank > 4:
         return None
     return tfl.build(b, "prelu", [x, slopes if op.name == "tf.Sub" else -slopes], x.type)
 
@@ -142,7 +151,7 @@ def dense_on_last_axis(b: Builder, op: Op) -> Value | None:
     if product is None or product.result.sole_user is None or product["adj_x"]:
         return None
     flat, weights = product.operands
-    x = flat.op.operands[0] if flat.made_by("tf.Reshape") else flat
+    x = source(flat, "tf.Reshape") or flat
     if weights.constant is None or weights.rank != 2 or not 2 <= x.rank <= 5 or x.shape[-1] != flat.shape[-1]:
         return None
     return b.like(product, [x, weights])[0] if op.result.shape == (*x.shape[:-1], product.result.shape[-1]) else None
@@ -153,24 +162,25 @@ def dilated_convolution(b: Builder, op: Op) -> Value | None:
     """A convolution between SpaceToBatchND and BatchToSpaceND. In one dimension it has a unit axis around it."""
     y, blocks, crops = op.operands
     rates = shapes.integers(blocks)
-    lowering = y.made_by("tf.Reshape") if len(rates) == 1 else None
-    conv = (lowering.operands[0] if lowering else y).made_by(*_CONVOLUTIONS)
+    is_line = len(rates) == 1
+    convolved = source(y, "tf.Reshape") if is_line else y
+    conv = convolved.made_by(*_CONVOLUTIONS) if convolved else None
     if conv is None or conv["padding"] != "VALID" or max(*conv["strides"], *conv["dilations"]) > 1:
         return None
     image, weights = conv.operands
-    blocked = image.op.operands[0] if lowering and image.made_by("tf.Reshape") else image
-    source = blocked.made_by("tf.SpaceToBatchND")
-    if source is None or shapes.integers(source.operands[1]) != rates or blocked.rank != len(rates) + 2:
+    blocked = source(image, "tf.Reshape") if is_line else image
+    blocking = blocked.made_by("tf.SpaceToBatchND") if blocked else None
+    if blocking is None or shapes.integers(blocking.operands[1]) != rates:
         return None
-    if lowering and (image.shape, conv.result.shape) != (_with_unit_height(blocked), _with_unit_height(y)):
+    if is_line and (image.shape, conv.result.shape) != (_with_unit_height(blocking.result), _with_unit_height(y)):
         return None
-    pads = (shapes.elements(source.operands[2]) - shapes.elements(crops)).tolist()
+    pads = (shapes.elements(blocking.operands[2]) - shapes.elements(crops)).tolist()
     if not all(sizes.is_nonnegative(amount) for pair in pads for amount in pair):
         return None
-    x = b.expand_dims(source.operands[0], 1) if lowering else source.operands[0]
+    x = b.expand_dims(blocking.operands[0], 1) if is_line else blocking.operands[0]
     padded = b.pad(x, [*[[0, 0]] * (3 - len(rates)), *pads, [0, 0]])
     (result,) = b.like(conv, [padded, weights], dilations=[*[1] * (3 - len(rates)), *rates, 1])
-    return b.reshape(result, shapes.with_dim(result.shape, 1)) if lowering else result
+    return b.reshape(result, shapes.with_dim(result.shape, 1)) if is_line else result
 
 
 def _with_unit_height(x: Value) -> tuple[Dim, ...]:

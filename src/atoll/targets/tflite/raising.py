@@ -5,10 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from atoll.dialects import control, func, quant, resources, tf, tf_saved_model, tfl
-from atoll.ir import Op, Symbol, Undecided, Unsupported, Value, module_pass, remove_dead_ops
+from atoll.ir import UNIT, Op, Symbol, Type, Undecided, Unsupported, Value, module_pass, remove_dead_ops
 from atoll.ir.rewrite import Failures
-from atoll.ir.types import F32, type_of
+from atoll.ir.types import F32, join_shapes, type_of
 from atoll.ops import Builder, shapes
+from atoll.passes.control_flow.inline import inline
 from atoll.passes.refusal import refuse
 
 from . import lstm
@@ -32,8 +33,10 @@ def raise_to_tf(module: Op) -> None:
         for value in (*op.results, *(arg for region in op.regions for arg in region.args)):
             if uniform := quant.uniform(value.dtype):
                 value.type = value.type._replace(dtype=uniform.storage)
+    inline(module)
     for function in func.functions(module):
         remove_dead_ops(function)
+    _bind_variables(module)
     refuse({op: reason for op, reason in failures.items() if op.parent is not None})
 
 
@@ -53,7 +56,8 @@ def _raise(b: Builder, op: Op) -> None:
 def _stateful_lstm(b: Builder, op: Op, *given: Value | None) -> Value:
     """Its variable tensors become variables that start at zero."""
     *_, module = op.ancestors()
-    operands, handles = list(given), []
+    operands = list(given)
+    handles: list[Op] = []
     for state in op.operands[lstm.STATE]:
         zeros = np.zeros(tuple(map(shapes.static, state.shape)), np.float32)
         attrs = {"container": "", "shared_name": f"{op.loc.name}/state_{len(handles)}"}
@@ -65,6 +69,30 @@ def _stateful_lstm(b: Builder, op: Op, *given: Value | None) -> Value:
     for handle, value in zip(handles, last, strict=True):
         b.op("AssignVariableOp", handle.result, value)
     return y
+
+
+def _bind_variables(module: Op) -> None:
+    """Makes each variable a global tensor, of the type that all that is assigned to it has."""
+    symbols = func.SymbolTable(module)
+    names: dict[object, Symbol] = {}
+    for assign in module.walk(resources.ASSIGN):
+        handle, value = assign.operands
+        if (maker := handle.made_by(resources.VAR_HANDLE)) is None:
+            continue
+        if (key := resources.shared_name(maker)) not in names:
+            attrs = {"sym_name": maker["shared_name"], "type": value.type.plain, "is_mutable": UNIT}
+            names[key] = symbols.add(Op(tf_saved_model.GLOBAL_TENSOR, attrs=attrs))
+        variable = symbols[names[key].name]
+        variable.attrs["type"] = Type(value.dtype, join_shapes(variable["type"].shape, value.type.plain.shape))
+    for function in func.functions(module):
+        args: dict[Symbol, Value] = {}
+        for maker in function.walk(resources.VAR_HANDLE):
+            if (name := names.get(resources.shared_name(maker))) is None:
+                raise maker.error("gives a variable that nothing sets")
+            if name not in args:
+                type = resources.handle_type(symbols[name.name]["type"])
+                args[name] = func.add_argument(function, type, {tf_saved_model.BOUND_INPUT: name})
+            maker.replace_with([args[name]])
 
 
 def _list_initializers(module: Op) -> None:

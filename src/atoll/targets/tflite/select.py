@@ -27,6 +27,7 @@ def select_builtins(function: Op) -> None:
     for op in function.walk():
         if op.name in tf.CONSTANTS:
             op.rename(tfl.CONST)
+            op.result.constant = op["value"]
         elif selector := _SELECTORS.get(op.name):
             selector(b.move(op), op)
         elif op.name in LITERT:

@@ -9,10 +9,9 @@ from collections.abc import Mapping
 import numpy as np
 
 from atoll.dialects import func, resources, tf, tf_saved_model, tfl
-from atoll.ir import Builder, Loc, Op, Value, module_pass
+from atoll.ir import Builder, Loc, Op, Value
 
 
-@module_pass("tfl-legalize-variables")
 def lower_state(module: Op) -> None:
     """Replaces global tensors by tfl.var_handle, and has each signature start with tfl.call_once."""
     symbols = func.SymbolTable(module)

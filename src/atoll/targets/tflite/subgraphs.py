@@ -10,8 +10,7 @@ import numpy as np
 
 from atoll import ops
 from atoll.dialects import control, func, tf_saved_model, tfl
-from atoll.ir import Block, Builder, Effect, Op, Type, Value, function_pass, module_pass, sizes
-from atoll.ops.inference import infer_block
+from atoll.ir import Block, Builder, Effect, Op, Type, Value, sizes
 
 from .select import indices, shape_of
 
@@ -22,15 +21,11 @@ _EAGER = frozenset(
 )
 
 
-@function_pass("tfl-guard-loops")
-def guard_loops(function: Op) -> None:
+def guard_loops(module: Op) -> None:
     """Puts a loop behind its first test, where an open size that gives no iterations may not fit its body."""
-    loops = [op for op in function.walk(control.WHILE) if all(o.effect is Effect.NONE for o in op.regions[0].ops[:-1])]
-    if not any(map(_may_not_fit, loops)):
-        return
-    infer_block(function.body)
-    for loop in filter(_may_not_fit, loops):
-        _guard(loop)
+    for loop in [loop for loop in module.walk(control.WHILE) if _may_not_fit(loop)]:
+        if all(op.effect is Effect.NONE for op in loop.regions[0].ops[:-1]):  # as the test is then made twice
+            _guard(loop)
 
 
 def _may_not_fit(loop: Op) -> bool:
@@ -58,7 +53,6 @@ def _guard(loop: Op) -> None:
     regions[0].terminator.set_operands(loop.results)
 
 
-@module_pass("tfl-isolate-subgraphs")
 def isolate_subgraphs(module: Op) -> None:
     """Gives subgraphs the copies and late shapes that WHILE and IF need, and each output its own tensor."""
     symbols = func.SymbolTable(module)
