@@ -7,6 +7,7 @@ from . import (  # noqa: F401
     colors,
     complex_numbers,
     convolutions,
+    ctc,
     fourier,
     losses,
     normalization,

@@ -15,6 +15,8 @@ SELU_SCALE, SELU_ALPHA = 1.0507009873554805, 1.6732632423543772
 elementwise("Elu", lambda x: np.where(x < 0, np.expm1(x), x))
 elementwise("LeakyRelu", lambda x, *, alpha: np.where(x > 0, x, x * alpha))
 elementwise("Softplus", lambda x: np.logaddexp(x, 0))
+elementwise("Selu")
+elementwise("Softsign")
 
 
 @fallback("Elu")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from atoll.ir import Dim, Op, Value, sizes
@@ -18,8 +20,12 @@ _LEAST_ENERGY = 1e-12
 @expands("AudioSpectrogram")
 def _spectrogram(b: Builder, samples: Value, *, window_size: int, stride: int, magnitude_squared: bool) -> Value:
     count = sizes.maximum(Window(window_size, stride).places(samples.shape[0]), 0)
-    positions = b.expand_dims(b.arange(count) * stride, 1) + b.arange(window_size)
-    frames = b.GatherV2(b.transpose(samples, [1, 0]), positions, 1) * np.hanning(window_size + 1)[:-1]
+    (total, channels), run = samples.shape, math.gcd(window_size, stride)  # whole runs need far fewer indices
+    runs = b.reshape(b.transpose(b.slice(samples, 0, 0, total // run * run), [1, 0]), [channels, total // run, run])
+    positions = b.expand_dims(b.arange(count) * (stride // run), 1) + b.arange(window_size // run)
+    frames = (
+        b.reshape(b.GatherV2(runs, positions, 1), [channels, count, window_size]) * np.hanning(window_size + 1)[:-1]
+    )
     length = 1 << (window_size - 1).bit_length()
     magnitudes = b.ComplexAbs(b.RFFT(b.pad(frames, [(0, 0), (0, 0), (0, length - window_size)]), [length]))
     return b.Square(magnitudes) if magnitude_squared else magnitudes

@@ -50,6 +50,16 @@ def _groups(channels: Dim, filter: Shape) -> int:
     return channels // inputs
 
 
+def _with_channels(b: Builder, x: Value, channels: Dim) -> Value:
+    """Says how many channels `x` has where that is open, so that its groups can be told."""
+    return x if isinstance(x.shape[-1], int) else b.reshape(x, [*x.shape[:-1], channels])
+
+
+def _input(b: Builder, op: Op, x: Value, filter: Shape) -> Value:
+    """An op's input, channels-last."""
+    return _with_channels(b, to_nhwc(b, op, x), filter[-2] * op.attrs.get("groups", 1))
+
+
 def _is_core_layout(op: Op) -> bool:
     return not is_channels_first(op) and op["padding"] != "EXPLICIT"
 
@@ -82,8 +92,7 @@ def _convolve_arrays(x: Array, filter: Array, *, op: Op) -> Array:
 def convolve(b: Builder, x: Value, filter: Value, windows: Sequence[Window]) -> Value:
     """A channels-last convolution over one to three axes, with any padding and groups, in ops of the core."""
     if len(windows) == 1:
-        flat = Window(1, padding="SAME" if windows[0].padding == "SAME" else "VALID")
-        y = convolve(b, b.expand_dims(x, 1), b.expand_dims(filter, 0), [flat, *windows])
+        y = convolve(b, b.expand_dims(x, 1), b.expand_dims(filter, 0), [Window(1), *windows])
         return b.reshape(y, with_dim(y.shape, 1))
     groups, name = _groups(x.shape[-1], filter.shape), f"Conv{len(windows)}D"
     if groups > 1 and name == "Conv3D":
@@ -103,14 +112,15 @@ def _to_core(b: Builder, x: Value, filter: Value, *, op: Op) -> Value | None:
     has_better_op = is_grouped and (op.name == "tf.Conv3D" or (op.name == "tf.Conv2D" and grouped[-2] == 1))
     if _is_core_layout(op) and not has_better_op:
         return None
-    return from_nhwc(b, op, convolve(b, to_nhwc(b, op, x), b.reshape(filter, grouped), windows_of(op, grouped[:-2])))
+    y = convolve(b, _input(b, op, x, filter.shape), b.reshape(filter, grouped), windows_of(op, grouped[:-2]))
+    return from_nhwc(b, op, y)
 
 
 @expands("Conv")
 def _generic(b: Builder, x: Value, filter: Value, *, op: Op, batch_dims: int) -> Value:
     batch = x.shape[:batch_dims]
     x = b.reshape(x, [shapes.product(batch), *x.shape[batch_dims:]])
-    y = from_nhwc(b, op, convolve(b, to_nhwc(b, op, x), filter, windows_of(op, filter.shape[:-2])))
+    y = from_nhwc(b, op, convolve(b, _input(b, op, x, filter.shape), filter, windows_of(op, filter.shape[:-2])))
     return b.reshape(y, [*batch, *y.shape[1:]])
 
 
@@ -130,7 +140,7 @@ def _split_columns(b: Builder, x: Value, groups: int) -> Value:
 
 @fallback(*FORWARD)
 def _convolve_by_matmul(b: Builder, x: Value, filter: Value, *, op: Op) -> Value:
-    filter = b.reshape(filter, _grouped_shape(op, filter.shape))
+    x, filter = _input(b, op, x, filter.shape), b.reshape(filter, _grouped_shape(op, filter.shape))
     windows, groups = windows_of(op, filter.shape[:-2]), _groups(x.shape[-1], filter.shape)
     y = _rows_by_group(b, x, windows, groups) @ _split_columns(b, filter, groups)
     return b.reshape(b.transpose(y, [1, 0, 2]), [*slid_shape(x.shape, windows)[:-1], filter.shape[-1]])
@@ -138,7 +148,8 @@ def _convolve_by_matmul(b: Builder, x: Value, filter: Value, *, op: Op) -> Value
 
 @expands("Conv2DBackpropFilter", "DepthwiseConv2dNativeBackpropFilter", "Conv3DBackpropFilterV2")
 def _filter_gradient(b: Builder, x: Value, filter_sizes: Value, gradient: Value, *, op: Op) -> Value:
-    x, gradient, shape = to_nhwc(b, op, x), to_nhwc(b, op, gradient), contents(filter_sizes)
+    shape = contents(filter_sizes)
+    x, gradient = _input(b, op, x, shape), to_nhwc(b, op, gradient)
     groups = _groups(x.shape[-1], _grouped_shape(op, shape))
     rows = _rows_by_group(b, x, windows_of(op, shape[:-2]), groups)
     sums = b.BatchMatMulV2(rows, _split_columns(b, gradient, groups), adj_x=True)
@@ -177,7 +188,7 @@ def _transposed_by_convolution(b: Builder, input_sizes: Value, filter: Value, gr
     windows, groups = windows_of(op, extents), _groups(channels, grouped)
     taps = b.ReverseV2(b.reshape(filter, [shapes.product(extents), inputs, groups, outputs // groups]), [0])
     turned = b.reshape(b.transpose(taps, [0, 3, 2, 1]), [*extents, outputs // groups, channels])
-    y = to_nhwc(b, op, gradient)
+    y = _with_channels(b, to_nhwc(b, op, gradient), outputs)
     for axis, window in enumerate(windows, 1):
         y = spread(b, y, axis, window.stride)
     y = b.pad(y, [(0, 0), *((w.span - 1, w.span - 1) for w in windows), (0, 0)])

@@ -1,11 +1,11 @@
-"""Losses, and ops that judge or decode predictions."""
+"""Losses, and ops that judge predictions."""
 
 from __future__ import annotations
 
 import math
 
-from atoll.ir import Op, Value
-from atoll.ir.types import I32, I64
+from atoll.ir import Value
+from atoll.ir.types import I32
 
 from ..builder import Builder
 from ..table import expands
@@ -46,19 +46,3 @@ def _in_top_k(b: Builder, scores: Value, targets: Value, k: Value) -> Value:
 @expands("InTopK")
 def _in_top_k_v1(b: Builder, scores: Value, targets: Value, *, k: int) -> Value:
     return b.InTopKV2(scores, targets, k)
-
-
-@expands("CTCGreedyDecoder")
-def _greedy_decode(b: Builder, logits: Value, lengths: Value, *, op: Op, blank_index: int) -> list[Value]:
-    """The best class of each step, without blanks, as a sparse tensor; and the negated sum of their logits."""
-    steps, batch, classes = logits.shape
-    logits = b.transpose(logits, [1, 0, 2])
-    best, is_live = b.ArgMax(logits, 2, output_type=I32), b.arange(steps) < b.expand_dims(lengths, 1)
-    is_kept = is_live & b.NotEqual(best, blank_index + classes if blank_index < 0 else blank_index)
-    if op["merge_repeated"]:
-        is_kept &= b.NotEqual(best, b.slice(b.pad(best, [(0, 0), (1, 0)], -1), 1, 0, steps))
-    places, counts = b.Where(is_kept), b.Cumsum(b.cast(is_kept, I32), 1)
-    indices = b.Pack(places[:, 0], b.cast(b.GatherNd(counts, places) - 1, I64), axis=1)
-    shape = b.value([batch, b.Maximum(b.Max(counts, [0, 1]), 0)], I64)
-    cost = -b.Sum(b.where(is_live, b.Max(logits, 2), 0), 1, keep_dims=True)
-    return [indices, b.cast(b.GatherNd(best, places), I64), shape, cost]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from atoll.ir import Op, Value
+from atoll.ir import Op, PartialShape, Value
 
 from .. import shapes
 from ..builder import Builder
 from ..math.indices import along
 from ..table import expands, fallback, shape_rule
 from .windows import Window, is_channels_first
+
+BATCH_NORMS = ("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
 
 
 def _per_channel(b: Builder, op: Op, x: Value, vector: Value) -> Value:
@@ -24,7 +26,12 @@ def _count(b: Builder, op: Op, x: Value) -> Value:
     return b.value(shapes.product(x.shape[axis] for axis in _other_axes(op, x)), x.dtype)
 
 
-@expands("FusedBatchNorm", "FusedBatchNormV2", "FusedBatchNormV3")
+@shape_rule(*BATCH_NORMS)
+def _batch_norm_shapes(x: Value, scale: Value, *_: Value) -> list[PartialShape | None]:
+    return [x.type.shape and x.shape, *[scale.shape] * 4, ()]
+
+
+@expands(*BATCH_NORMS)
 def _batch_norm(
     b: Builder, given: Value, scale: Value, offset: Value, mean: Value, variance: Value, *, op: Op, epsilon: float
 ) -> list[Value]:

@@ -79,7 +79,7 @@ def _pool(b: Builder, name: str, x: Value, windows: Sequence[Window]) -> Value:
 def _pool_along(b: Builder, name: str, x: Value, axis: int, window: Window) -> Value:
     before, dim, after = x.shape[:axis], x.shape[axis], x.shape[axis + 1 :]
     lines = b.reshape(x, [shapes.product(before), dim, 1, shapes.product(after)])
-    y = _pool(b, name, lines, [window, Window(1, padding=window.padding)])
+    y = _pool(b, name, lines, [window, Window(1)])
     return b.reshape(y, [*before, window.places(dim), *after])
 
 

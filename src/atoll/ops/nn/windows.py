@@ -102,9 +102,9 @@ def slide(
     b: Builder, x: Value, windows: Sequence[Window], build: Callable[..., Value], fill: Any = 0, **attrs: Any
 ) -> Value:
     """Has `build(x, strides=, padding=)` make an op of the core, which knows only SAME and VALID."""
-    padding = windows[0].padding
-    if not all(window.padding == padding in ("SAME", "VALID") for window in windows):
-        x, padding = b.pad(x, paddings_of(x.shape, windows), fill), "VALID"
+    margins, padding = paddings_of(x.shape, windows), "SAME"
+    if margins != paddings_of(x.shape, [window._replace(padding=padding) for window in windows]):
+        x, padding = b.pad(x, margins, fill), "VALID"
     return build(x, strides=[1, *(window.stride for window in windows), 1], padding=padding, **attrs)
 
 
