@@ -76,6 +76,18 @@ def test_keras_3_variables_which_the_restore_op_passes_over(tmp_path):
     assert_converts(save(tmp_path / "model", lambda x: {"y": model(x[None])}, model, x=[3]), X)
 
 
+def test_a_custom_op_has_the_results_and_defaults_that_the_model_defines(tmp_path):
+    import tensorflow as tf
+    from tensorflow.core.protobuf.saved_model_pb2 import SavedModel
+
+    file = save(tmp_path, lambda x: {"y": tf.unique(x).idx}, x=[3]) / "saved_model.pb"
+    proto = SavedModel.FromString(file.read_bytes().replace(b"Unique", b"Single"))
+    file.write_bytes(proto.SerializeToString())
+    (op,) = read_model(tmp_path).walk("tf.Single")
+    assert [(result.dtype.label, bool(result.uses)) for result in op.results] == [("float32", False), ("int32", True)]
+    assert op["out_idx"].label == "int32"
+
+
 def test_weights_are_views_of_the_file_and_unused_ones_are_not_read(tmp_path):
     import tensorflow as tf
 
@@ -237,10 +249,11 @@ def test_a_cut_keeps_the_writes(tmp_path):
 
     total = tf.Variable(normal(3))
 
-    def serve(x):
+    def serve(x, rate):
         before = total + 0
-        total.assign_add(tf.identity(x, name="step"))
+        total.assign_add(tf.identity(x, name="step") * rate)
         return {"y": before}
 
-    path = save(tmp_path / "model", serve, total, x=[3])
-    assert_answers(loaded(path, inputs=["step"]), [{"step": call["x"]} for call in X], tensorflow_answers(path, X))
+    path = save(tmp_path / "model", serve, total, x=[3], rate=[])
+    whole, cut = ([{name: call["x"], "rate": np.float32(2)} for call in X] for name in ("x", "step"))
+    assert_answers(loaded(path, inputs=["step"]), cut, tensorflow_answers(path, whole))

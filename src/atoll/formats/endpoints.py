@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TypeAlias
 
 from atoll.ir import PartialShape, ShapeAttr, Type, UsageError
@@ -14,7 +14,7 @@ from .files import listed, offer
 from .importer import Importer, Input, Signature
 from .inlining import inline_calls
 from .library import guessed_type
-from .nodes import PLACEHOLDERS, VARIABLES, Node, Nodes, Tensor, needed, parse_tensor, writes
+from .nodes import PLACEHOLDERS, VARIABLES, Node, Nodes, Tensor, needed, parse_tensor, producers, writes
 from .tensors import read_shape
 
 InputShapes: TypeAlias = Mapping[str, Sequence[int | None]]  # -1 and None are open
@@ -22,9 +22,9 @@ SCALAR_PLACEHOLDERS_SINCE = 22  # in a graph of an earlier producer, an empty sh
 _NEVER_OUTPUTS = (*PLACEHOLDERS, *VARIABLES, "Const", "NoOp", "PlaceholderWithDefault", "VarIsInitializedOp")
 
 
-def likely_inputs(nodes: Nodes, outputs: Sequence[Tensor], fed: Sequence[Tensor] = ()) -> list[str]:
+def likely_inputs(nodes: Nodes, outputs: Sequence[Tensor]) -> list[str]:
     """The placeholders that the outputs need."""
-    used = needed(nodes, [name for name, _ in outputs], set(fed))
+    used = needed(nodes, [name for name, _ in outputs])
     return [name for name, node in nodes.items() if node.op in PLACEHOLDERS and name in used]
 
 
@@ -46,32 +46,32 @@ def _is_likely_output(nodes: Nodes, node: Node) -> bool:
 def cut(importer: Importer, whole: Signature | None, inputs: Sequence[str], outputs: Sequence[str]) -> Signature:
     """The part of a graph between tensors, or between inputs and outputs of the signature `whole`."""
     known = whole or Signature(importer.nodes, {}, {})
-    nodes = known.nodes
     names = [name for name in (*inputs, *outputs) if name not in known.inputs and name not in known.outputs]
-    if importer.library.protos and any(parse_tensor(name)[0] not in nodes for name in names):
+    if importer.library.protos and any(parse_tensor(name)[0] not in known.nodes for name in names):
         known = _inlined(importer, known)
-        nodes = known.nodes
+    nodes = known.nodes
     if not outputs and whole is None:
-        outputs, is_sure = likely_outputs(nodes)
-        if not is_sure:
-            hint = f"; likely ones are {listed(outputs)}" if outputs else ""
-            raise UsageError(f"name the graph's outputs with --outputs{hint}")
+        outputs = _sure_outputs(importer.nodes)
     fetches = {name: known.outputs.get(name) or _find(importer, nodes, name) for name in outputs} or known.outputs
+    if not inputs and whole is None:
+        inputs = [name for name in likely_inputs(nodes, list(fetches.values())) if (name, 0) not in importer.assets]
     feeds = {name: known.inputs.get(name) or _input(importer, nodes, _find(importer, nodes, name)) for name in inputs}
-    fed = [each.tensor for each in feeds.values()]
-    if len(set(fed)) < len(inputs):
+    fed = dict.fromkeys(each.tensor for each in feeds.values())
+    if len(fed) < len(inputs):
         raise UsageError(f"the inputs {listed(inputs)} name one tensor twice")
-    if inputs:
-        nodes = _without_starved_controls(nodes, {*fed, *importer.assets})
-    if whole is not None:  # its inputs stay where they are still needed
-        used = needed(nodes, [tensor[0] for tensor in fetches.values() if tensor not in fed], set(fed))
-        feeds |= {
-            name: each for name, each in known.inputs.items() if each.tensor[0] in used and each.tensor not in fed
-        }
-    elif not inputs:
-        placeholders = [(name, 0) for name in likely_inputs(nodes, list(fetches.values()))]
-        feeds = {tensor[0]: _input(importer, nodes, tensor) for tensor in placeholders if tensor not in importer.assets}
-    return Signature(nodes, feeds, fetches)
+    roots = producers(fetches.values(), fed)
+    nodes = _without_starved_controls(nodes, roots, fed)
+    used = needed(nodes, roots, fed) if known.inputs else {}
+    kept = {name: each for name, each in known.inputs.items() if each.tensor[0] in used and each.tensor not in fed}
+    return Signature(nodes, feeds | kept, fetches)
+
+
+def _sure_outputs(nodes: Nodes) -> list[str]:
+    outputs, is_sure = likely_outputs(nodes)
+    if not is_sure:
+        hint = f"; likely ones are {listed(outputs)}" if outputs else ""
+        raise UsageError(f"name the graph's outputs with --outputs{hint}")
+    return outputs
 
 
 def _inlined(importer: Importer, signature: Signature) -> Signature:
@@ -120,14 +120,18 @@ def _input(importer: Importer, nodes: Nodes, tensor: Tensor) -> Input:
     return Input(tensor, (types[index] if types else guessed_type(node))._replace(shape=shape))
 
 
-def _without_starved_controls(nodes: Nodes, fed: set[Tensor]) -> Nodes:
-    """Drops the control edges from before the cut, such as those from a check of an input that is now gone."""
+def _without_starved_controls(nodes: Nodes, roots: Sequence[str], fed: Collection[Tensor]) -> Nodes:
+    """Drops the control edges from nodes that need a placeholder which the feeds replace, such as its checks."""
+    before = needed(nodes, [name for name, _ in fed], controls=False)
+    replaced = [name for name in before if nodes[name].op in PLACEHOLDERS and (name, 0) not in fed]
+    if not replaced:
+        return nodes
     users: dict[str, list[str]] = {}
     for node in nodes.values():
-        for tensor in node.inputs:
-            if tensor not in fed:
-                users.setdefault(tensor[0], []).append(node.name)
-    pending = [name for name, node in nodes.items() if node.op in PLACEHOLDERS and (name, 0) not in fed]
+        for name in producers(node.inputs, fed):
+            users.setdefault(name, []).append(node.name)
+    after = needed(nodes, roots, fed, controls=False)
+    pending = [name for name in replaced if name not in after]
     starved = set(pending)
     while pending:
         fresh = [user for user in users.get(pending.pop(), ()) if user not in starved]

@@ -94,7 +94,7 @@ def parse(path: Path) -> Message:
     faults = []
     for kind in kinds:
         try:
-            proto = _parse_text(data, kind) if path.suffix in _TEXT_SUFFIXES else _parse_binary(data, kind)
+            proto = _parse_text(data, kind) if path.suffix.lower() in _TEXT_SUFFIXES else _parse_binary(data, kind)
         except ValueError as error:
             faults.append(str(error))
             continue

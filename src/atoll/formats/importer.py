@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from atoll.dialects import func
@@ -11,12 +11,11 @@ from atoll.dialects import tf_saved_model as saved
 from atoll.ir import UNIT, Array, Block, Loc, ModelError, Op, Symbol, Type, UsageError, Value
 from atoll.ir.types import RESOURCE, STRING, compatible, dtype_of
 
-from .attributes import read_attribute
 from .bodies import Bind, BodyBuilder
 from .dataflow import STEERING, GraphBuilder
 from .files import listed
 from .library import Library
-from .nodes import PLACEHOLDERS, Node, Nodes, Tensor, identity, read_nodes, schedule, variable_type
+from .nodes import PLACEHOLDERS, Node, Nodes, Tensor, identity, producers, read_nodes, schedule, variable_type
 from .schemas import Message
 
 VERSIONS = "tf.versions"
@@ -52,21 +51,11 @@ class Importer:
         self._first_function: Op | None = None  # globals stand before it
 
     def add_signature(self, key: str, signature: Signature) -> Op:
-        body = Block(each.type for each in signature.inputs.values())
-        attrs = {
-            saved.EXPORTED_NAMES: [key],
-            "arg_attrs": [
-                {saved.INDEX_PATH: [name], **_placeholder_attrs(signature.nodes.get(each.tensor[0]))}
-                for name, each in signature.inputs.items()
-            ],
-            "res_attrs": [{saved.INDEX_PATH: [name]} for name in signature.outputs],
-        }
-        function = func.new_function(key, body, public=True, attrs=attrs)
-        self._add_symbol(function)
-        self._first_function = self._first_function or function
+        function = self._add_symbol(_declare(key, signature))
+        self._first_function, body = self._first_function or function, function.body
         fed = {each.tensor: arg for each, arg in zip(signature.inputs.values(), body.args, strict=True)}
         fetches, known = list(signature.outputs.values()), {*fed, *self.assets}
-        order = schedule(signature.nodes, _roots(fetches, signature.targets, known), known)
+        order = schedule(signature.nodes, [*producers(fetches, known), *signature.targets], known)
         if unfed := [node.name for node in order if node.op in PLACEHOLDERS]:
             raise UsageError(f"'{key}' needs a value for {listed(unfed)}; name every input with --inputs")
         bound: dict[Op, Value] = {}
@@ -153,12 +142,29 @@ class Importer:
             if name in self.symbols or not name:
                 continue
             args, nodes, returns, targets = self.library.function(name)
-            body, attrs = Block(map(Type, args.values())), self.library.protos[name].attr
-            kept = [key for key in sorted(attrs) if key != "_input_shapes" and not attrs[key].HasField("func")]
-            self.symbols.add(func.new_function(name, body, attrs={f"tf.{k}": read_attribute(attrs[k]) for k in kept}))
-            order = schedule(nodes, _roots(returns, targets, args), args)
+            body = Block(map(Type, args.values()))
+            self.symbols.add(func.new_function(name, body, attrs=_function_attrs(self.library.protos[name])))
+            order = schedule(nodes, [*producers(returns, args), *targets], args)
             builder = self._builder(order, dict(zip(args, body.args, strict=True)), name, None)
             pending += self._fill(body, builder, returns, targets)
+
+
+def _declare(key: str, signature: Signature) -> Op:
+    """The function of a signature, with its inputs and no ops yet."""
+    args = [
+        {saved.INDEX_PATH: [name], **_placeholder_attrs(signature.nodes.get(each.tensor[0]))}
+        for name, each in signature.inputs.items()
+    ]
+    results = [{saved.INDEX_PATH: [name]} for name in signature.outputs]
+    attrs = {saved.EXPORTED_NAMES: [key], "arg_attrs": args, "res_attrs": results}
+    return func.new_function(key, Block(each.type for each in signature.inputs.values()), public=True, attrs=attrs)
+
+
+def _function_attrs(proto: Message) -> dict[str, Any]:
+    """Without those that name a function, which need not exist."""
+    holder = Node(proto.signature.name, "function", [], [], proto.attr)
+    attrs = {f"tf.{key}": holder.get(key) for key in sorted(proto.attr) if key != "_input_shapes"}
+    return {key: value for key, value in attrs.items() if not isinstance(value, Symbol)}
 
 
 def _placeholder_attrs(node: Node | None) -> dict[str, Any]:
@@ -167,7 +173,3 @@ def _placeholder_attrs(node: Node | None) -> dict[str, Any]:
         return {}
     attrs = {f"tf.{key}": node.get(key) for key in sorted(node.attr) if key not in ("dtype", "shape", "_output_shapes")}
     return attrs | {"tf.device": node.device} if node.device else attrs
-
-
-def _roots(fetches: Sequence[Tensor], targets: Sequence[str], fed: Container[Tensor]) -> list[str]:
-    return [*(tensor[0] for tensor in fetches if tensor not in fed), *targets]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Iterable
 from itertools import takewhile
 from typing import NamedTuple
@@ -28,21 +27,19 @@ class Function(NamedTuple):
 
 
 class Library:
-    """Reads each function on first use. A SavedModel lists the `definitions` of its ops, custom ones too."""
+    """A SavedModel lists the `definitions` of its ops, custom ones too."""
 
     def __init__(self, graph: Message, definitions: Iterable[Message] = ()) -> None:
         self.protos = {function.signature.name: function for function in graph.library.function}
         self._definitions = {op.name: op for op in definitions} | {n: f.signature for n, f in self.protos.items()}
         self._types: dict[tuple[object, ...], list[Type]] = {}
-        self.function = functools.cache(self._function)
-        self.op_def = functools.cache(self._op_def)
-        self._result_attrs = functools.cache(self._find_result_attrs)
+        self._ops: dict[str, tuple[tf.OpDef | None, list[str]]] = {}
 
     def result_types(self, node: Node) -> list[Type] | None:
         """Of unknown rank. None for an op that nothing describes."""
-        if (entry := self.op_def(node.op)) is None:
+        (entry, names), attr = self._ops.get(node.op) or self._learn(node.op), node.attr
+        if entry is None:
             return None
-        attr, names = node.attr, self._result_attrs(node.op)
         key = node.op, *[name in attr and attr[name].SerializeToString() for name in names]
         if key not in self._types:
             try:
@@ -52,21 +49,18 @@ class Library:
             self._types[key] = list(map(Type, dtypes))
         return self._types[key]
 
-    def _op_def(self, op: str) -> tf.OpDef | None:
-        if (known := tf.op_def(op)) or (proto := self._definitions.get(op)) is None:
-            return known
-        inputs, outputs = (
-            tuple(tf.Arg(a.name, a.type, a.type_attr, a.number_attr, a.type_list_attr, a.is_ref) for a in args)
-            for args in (proto.input_arg, proto.output_arg)
-        )
-        defaults = {a.name: read_attribute(a.default_value) for a in proto.attr if a.HasField("default_value")}
-        return tf.OpDef(op, inputs, outputs, {a.name: a.type for a in proto.attr}, defaults, proto.is_stateful)
+    def op_def(self, op: str) -> tf.OpDef | None:
+        return (self._ops.get(op) or self._learn(op))[0]
 
-    def _find_result_attrs(self, op: str) -> list[str]:
-        outputs = entry.outputs if (entry := self.op_def(op)) else ()
-        return [name for arg in outputs for name in (arg.type_attr, arg.number_attr, arg.type_list_attr) if name]
+    def _learn(self, op: str) -> tuple[tf.OpDef | None, list[str]]:
+        """An op's definition, and the attributes that decide the types of its results."""
+        entry = tf.op_def(op) or (_read_op_def(self._definitions[op]) if op in self._definitions else None)
+        names = [
+            name for a in (entry.outputs if entry else ()) for name in (a.type_attr, a.number_attr, a.type_list_attr)
+        ]
+        return self._ops.setdefault(op, (entry, list(filter(None, names))))
 
-    def _function(self, name: str) -> Function:
+    def function(self, name: str) -> Function:
         if (proto := self.protos.get(name)) is None:
             raise ModelError(f"the model calls the function '{name}', which its library lacks")
         output_names: dict[str, str] = {}
@@ -87,6 +81,15 @@ class Library:
         returns = [parse(proto.ret.get(arg.name, ""), nodes) for arg in proto.signature.output_arg]
         targets = [*sorted(proto.control_ret.values()), *(node.name for node in nodes.values() if writes(node.op))]
         return Function(args, nodes, returns, list(dict.fromkeys(targets)))
+
+
+def _read_op_def(proto: Message) -> tf.OpDef:
+    inputs, outputs = (
+        tuple(tf.Arg(a.name, a.type, a.type_attr, a.number_attr, a.type_list_attr, a.is_ref) for a in args)
+        for args in (proto.input_arg, proto.output_arg)
+    )
+    defaults = {a.name: read_attribute(a.default_value) for a in proto.attr if a.HasField("default_value")}
+    return tf.OpDef(proto.name, inputs, outputs, {a.name: a.type for a in proto.attr}, defaults, proto.is_stateful)
 
 
 def tensor_counts(entry: tf.OpDef, node: Node, args: Iterable[tf.Arg]) -> list[int]:

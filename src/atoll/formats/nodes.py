@@ -101,7 +101,13 @@ def writes(op: str) -> bool:
     return spec.registered and spec.effect is Effect.WRITE and not op.startswith("Ref")
 
 
-def needed(nodes: Nodes, roots: Iterable[str], fed: Container[Tensor] = ()) -> dict[str, list[str]]:
+def producers(tensors: Iterable[Tensor], fed: Container[Tensor]) -> list[str]:
+    return [tensor[0] for tensor in tensors if tensor not in fed]
+
+
+def needed(
+    nodes: Nodes, roots: Iterable[str], fed: Container[Tensor] = (), controls: bool = True
+) -> dict[str, list[str]]:
     """The nodes that `roots` need, each with those that it waits for."""
     sources: dict[str, list[str]] = {}
     pending = list(roots)
@@ -111,7 +117,7 @@ def needed(nodes: Nodes, roots: Iterable[str], fed: Container[Tensor] = ()) -> d
         if (node := nodes.get(name)) is None:
             raise ModelError(f"the graph refers to a node '{name}' that it lacks")
         waits_for = sources[name] = [tensor[0] for tensor in node.inputs if tensor not in fed]
-        if node.controls:
+        if node.controls and controls:
             waits_for += [control for control in node.controls if (control, 0) not in fed]
         pending += waits_for
     return sources
