@@ -19,7 +19,7 @@ import tensorflow as tf
 from atoll import pipeline
 from atoll.conversion import convert
 from atoll.dialects import func
-from atoll.ir import Refusal, Rules, Size, rewrite
+from atoll.ir import AtollError, Rules, Size, rewrite
 from atoll.ir.types import compatible
 from atoll.ops import Builder, decompose
 from atoll.ops.inference import infer_block
@@ -34,8 +34,10 @@ INTEGERS = ("int32", "int64", "int32", "int64", "int8", "uint8", "int16")
 COMMON = ("float32", "int32", "float32", "int64", "float32")
 NUMBERS = (*COMMON, "float16", "float64", "int8", "uint8", "int16")
 ANY = (*NUMBERS, "bool", "complex64")
+SIZED_BY_DATA = {"xla open": "cannot fix"}  # results are padded to a bound, which takes inputs of fixed shape
+UNBOUNDED = SIZED_BY_DATA | {"xla fixed": "bound"}
 ROWS = {}
-_DOUBLES = ("float64", "complex128")  # LiteRT has no arithmetic for these
+_DOUBLES = ("float64", "complex128")
 _SIZE_FUNCTIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "min": min, "max": max}
 
 
@@ -96,9 +98,9 @@ class Model:
 
     def check(self, stage, shapes):
         """Runs all draws at once, and if that fails, each alone to tell which."""
-        draws = [draw for draw in self.draws if stage != "litert" or draw.dtype not in _DOUBLES]
+        draws = [draw for draw in self.draws if _can_run(draw, stage, shapes)]
         if words := self.row.refused.get(f"{stage} {shapes}") or self.row.refused.get(stage):
-            with pytest.raises(Refusal, match=words):
+            with pytest.raises(AtollError, match=words):
                 self._compare(stage, shapes, draws)
         elif draws and (fault := self._fault(stage, shapes, draws)):
             alone = [f"{draw}\n{each}" for draw in draws if (each := self._fault(stage, shapes, [draw]))]
@@ -123,6 +125,13 @@ class Model:
             expected = {name: _plain(array) for name, array in self.answers[draw].items()}
             rtol, atol = max(self.row.rtol * scale, slack), max(self.row.atol * scale, slack)
             assert_same({name: _plain(got[name]) for name in expected}, expected, rtol, atol)
+
+
+def _can_run(draw, stage, shapes):
+    """LiteRT has no arithmetic in float64, and XLA takes no 0 for an open size."""
+    if stage == "litert":
+        return draw.dtype not in _DOUBLES
+    return (stage, shapes) != ("xla", "open") or all(array.size for array in draw.feeds.values())
 
 
 def _plain(data):

@@ -76,18 +76,20 @@ def _expand_dims(b: Builder, x: Value, axis: Value) -> Value:
 
 
 @expands("Squeeze")
-def _squeeze(b: Builder, x: Value, *, squeeze_dims: list[int]) -> Value:
-    dropped = shapes.axes_of(squeeze_dims, x.rank) or [a for a, dim in enumerate(x.shape) if shapes.static(dim) == 1]
+def _squeeze(b: Builder, x: Value, *, squeeze_dims: list[int]) -> Value | None:
+    if not squeeze_dims and not x.type.is_static:
+        return None
+    dropped = shapes.axes_of(squeeze_dims, x.rank) or [axis for axis, dim in enumerate(x.shape) if dim == 1]
     for axis in dropped:
         shapes.same(x.shape[axis], 1)
     return b.reshape(x, [dim for axis, dim in enumerate(x.shape) if axis not in dropped])
 
 
 @fallback("Squeeze")
-def _squeeze_at_run_time(b: Builder, x: Value, *, squeeze_dims: list[int]) -> Value | None:
+def _squeeze_at_run_time(b: Builder, x: Value) -> Value:
     """Whether an open dimension is 1 decides the rank."""
     shape = b.Shape(x)
-    return None if squeeze_dims else b.Reshape(x, b.GatherV2(shape, b.Reshape(b.Where(b.NotEqual(shape, 1)), [-1]), 0))
+    return b.Reshape(x, b.GatherV2(shape, b.Reshape(b.Where(b.NotEqual(shape, 1)), [-1]), 0))
 
 
 @kernel("Transpose")

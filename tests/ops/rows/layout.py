@@ -6,7 +6,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.ops.draws import EDGES
-from tests.ops.harness import ANY, COMMON, row
+from tests.ops.harness import ANY, COMMON, SIZED_BY_DATA, UNBOUNDED, row
 
 NO_STRINGS = {"dtypes": ("string",), "draws": 3, "refused": {"xla": "string"}}
 
@@ -189,7 +189,7 @@ def _(op, d):
     return op(*(tf.constant(np.asarray(x, d.dtype)) for x in (start, start + step * d.int(0, 9) * 0.9, step)))
 
 
-@row("Range at run time", dtypes=COMMON, refused={"xla": "bound"})
+@row("Range at run time", dtypes=COMMON, refused=UNBOUNDED)
 def _(op, d):
     return op(d.tensor([], -9, 0), d.tensor([], 0, 9), d.either(d.choice(1, 2), d.dtype))
 
@@ -213,7 +213,7 @@ def _(op, d):
 
 
 @row("BroadcastArgs")
-@row("BroadcastGradientArgs", draws=8)
+@row("BroadcastGradientArgs", draws=8, refused=SIZED_BY_DATA)
 def _(op, d):
     shape = d.shape()
     return op(*(tf.shape(d.tensor(d.broadcasting(shape))) for _ in "xy"))
@@ -221,8 +221,8 @@ def _(op, d):
 
 @row("BroadcastGradientArgs in a gradient")
 def _(op, d):
-    x, y = d.tensor([3, 1, 2], fixed=[-1]), d.tensor([2], fixed=[-1])
-    return tf.gradients(x * y, [x, y], d.tensor([3, 1, 2], fixed=[-1]))
+    x, y = d.tensor([3, 1, 2], fixed=[-1]), d.tensor(d.cycle([2], [3, 1, 2], [1, 4, 2]), fixed=[-1])
+    return tf.gradients(tf.sin(x * y), [x, y])
 
 
 @row("UnravelIndex", dtypes=("int32", "int64"))

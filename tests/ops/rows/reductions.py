@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.ops.draws import EDGES
-from tests.ops.harness import COMMON, FLOATS, NUMBERS, row
+from tests.ops.harness import COMMON, FLOATS, NUMBERS, SIZED_BY_DATA, UNBOUNDED, row
 
 INFINITIES = [np.inf, -np.inf]
 
@@ -23,15 +23,25 @@ def _(op, d):
     return op(x, np.array(d.axes(len(shape)), d.choice("int32", "int64")), keep_dims=d.flag())
 
 
+@row("Sum over computed axes", "Mean over computed axes", refused={"xla": "constant"})
+def _(op, d):
+    return op(d.tensor([2, 3, 4]), d.input(d.axes(3)[:1] or [0], "int32", fixed=[0]), keep_dims=d.flag())
+
+
 @row("ArgMax", "ArgMin", dtypes=(*NUMBERS, "bool"))
 def _(op, d):
     shape = d.shape(1, 6, empty=False)
     return op(d.tensor(shape, among=EDGES[:-1]), d.axis(len(shape)), output_type=d.choice("int32", "int64"))
 
 
+def tensor_for_xnnpack(d, shape, inner, **options):
+    """XNNPACK fails where an open size of a vector or matrix turns out to be 0."""
+    return d.tensor(shape, fixed=[axis for axis in range(-inner, 0) if shape[axis] == 0], **options)
+
+
 @row("Softmax", "LogSoftmax", dtypes=FLOATS)
 def _(op, d):
-    return op(d.tensor(d.shape(1, 5), among=[-1e9, 50.0]))
+    return op(tensor_for_xnnpack(d, d.shape(1, 5), 1, among=[-1e9, 50.0]))
 
 
 @row("Cumsum", "Cumprod", dtypes=COMMON, draws=8)
@@ -46,7 +56,7 @@ def factors(d, batches, flags):
     rows, inner, columns = d.shape(3, 3)
     shapes = [rows, inner], [inner, columns]
     return [
-        d.tensor([*batch, *(s[::-1] if flag else s)]) for batch, s, flag in zip(batches, shapes, flags, strict=True)
+        tensor_for_xnnpack(d, [*batch, *(s[::-1] if flag else s)], 2) for batch, s, flag in zip(batches, shapes, flags, strict=True)
     ]
 
 
@@ -115,18 +125,18 @@ def _(op, d):
     return op(d.input(table), d.tensor([2, 7], among=EDGES[:-1]), out_type=d.choice("int32", "int64"))
 
 
-@row("Unique", "UniqueWithCounts", dtypes=COMMON)
+@row("Unique", "UniqueWithCounts", dtypes=COMMON, refused=SIZED_BY_DATA)
 def _(op, d):
     return op(d.tensor([d.cycle(9, 1, 0, 5)], -2, 2, among=[1.0, 2.0, np.nan]), out_idx=d.choice("int32", "int64"))
 
 
-@row("UniqueV2", "UniqueWithCountsV2", dtypes=("int32",), draws=4)
+@row("UniqueV2", "UniqueWithCountsV2", dtypes=("int32",), draws=4, refused=SIZED_BY_DATA)
 def _(op, d):
     shape = d.shape(1, 3, empty=False)
     return op(d.tensor(shape, 0, 1), [d.axis(len(shape))])
 
 
-@row("ListDiff", dtypes=("int32", "int64"))
+@row("ListDiff", dtypes=("int32", "int64"), refused=SIZED_BY_DATA)
 def _(op, d):
     return op(d.tensor([7]), d.tensor(d.shape(1, 1)))
 
@@ -152,7 +162,7 @@ def sorted_ids(d, count):
 
 
 @row(*(f"Segment{kind}" for kind in ("Sum", "Prod", "Max", "Min", "Mean")), dtypes=COMMON)
-@row("SegmentSum at run time", refused={"xla": "bound"})
+@row("SegmentSum at run time", refused=UNBOUNDED)
 def _(op, d):
     shape = d.shape(1)
     ids = sorted_ids(d, shape[0])
@@ -172,7 +182,7 @@ def _(op, d):
     return op(d.tensor([5, *d.shape(0, 2)]), d.indices([6], 3), d.input(sorted_ids(d, 6)), 3)
 
 
-@row("SparseSegmentSumGradV2", "SparseSegmentMeanGradV2", "SparseSegmentSqrtNGradV2", draws=1)
+@row("SparseSegmentSumGradV2", "SparseSegmentMeanGradV2", "SparseSegmentSqrtNGradV2", draws=1, refused=SIZED_BY_DATA)
 def _(op, d):
     return op(d.tensor([5, 2]), d.indices([6], 9), d.input(sorted_ids(d, 6)), 9)
 

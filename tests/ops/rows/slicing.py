@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.ops.draws import EDGES
-from tests.ops.harness import ANY, COMMON, row
+from tests.ops.harness import ANY, COMMON, SIZED_BY_DATA, row
 from tests.ops.rows.layout import NO_STRINGS
 
 
@@ -48,7 +48,7 @@ def strided(d, shape, run_time=False):
 
 @row("StridedSlice", dtypes=ANY, draws=30)
 @row("StridedSlice strings", **NO_STRINGS)
-@row("StridedSlice at run time", draws=12)
+@row("StridedSlice at run time", draws=12, refused=SIZED_BY_DATA)
 def _(op, d):
     shape = d.shape(1, 6 if d.index % 3 == 0 else 3)
     bounds, masks, _ = strided(d, shape, run_time=op.variant == "at run time")
@@ -56,7 +56,7 @@ def _(op, d):
 
 
 @row("TensorStridedSliceUpdate", dtypes=COMMON, draws=12)
-@row("TensorStridedSliceUpdate at run time", draws=8)
+@row("TensorStridedSliceUpdate at run time", draws=8, refused=SIZED_BY_DATA)
 def _(op, d):
     shape = d.shape(1, 3)
     bounds, masks, taken = strided(d, shape, run_time=bool(op.variant))
@@ -122,7 +122,7 @@ def _(op, d):
     return op(d.tensor(shape, among=special), indices, d.tensor(taken, among=special))
 
 
-@row("DynamicPartition", dtypes=COMMON)
+@row("DynamicPartition", dtypes=COMMON, refused=SIZED_BY_DATA)
 def _(op, d):
     shape = d.shape(1)
     return op(d.tensor(shape), d.indices(shape[: d.int(0, len(shape))], 3, dtype="int32"), num_partitions=3)
@@ -135,7 +135,7 @@ def _(op, d):
     return op(indices, [d.tensor([*each.shape, *rest]) for each in indices])
 
 
-@row("Where", dtypes=("bool", "bool", "bool", "float32", "int32", "int64"))
+@row("Where", dtypes=("bool", "bool", "bool", "float32", "int32", "int64"), refused=SIZED_BY_DATA)
 def _(op, d):
     return op(d.tensor(d.shape(1), -1, 1, among=EDGES))
 

@@ -4,9 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from tests.ops.draws import EDGES
-from tests.ops.harness import COMMON, row
-
-UNBOUNDED = {"xla fixed": "bound"}
+from tests.ops.harness import COMMON, SIZED_BY_DATA, UNBOUNDED, row
 
 
 def sparse(d, shape, shuffled=False):
@@ -28,17 +26,18 @@ def _(op, d):
     return op(indices, d.either(shape, "int64"), d.either(d.cycle([-1, 8], [4, 3, 2], [24]), "int64"))
 
 
-@row("SparseReorder", "SparseSoftmax", draws=3)
+@row("SparseReorder", draws=3)
+@row("SparseSoftmax", draws=3, refused=SIZED_BY_DATA)
 def _(op, d):
     return op(*sparse(d, [2, 3, 4], shuffled=op.name == "SparseReorder"))
 
 
-@row("SparseFillEmptyRows", dtypes=("int64", "float32"), draws=4)
+@row("SparseFillEmptyRows", dtypes=("int64", "float32"), draws=4, refused=SIZED_BY_DATA)
 def _(op, d):
     return op(*sparse(d, [7, 2], shuffled=d.flag()), d.tensor([]))
 
 
-@row("RaggedFillEmptyRows", draws=2)
+@row("RaggedFillEmptyRows", draws=2, refused=SIZED_BY_DATA)
 def _(op, d):
     return op(d.input(np.sort(d.array([4], 0, 5, "int64"))), d.tensor([4]), 6, d.tensor([]))
 
@@ -62,7 +61,7 @@ def _(op, d):
 
 
 @row("SparseReduceSum", "SparseReduceMax")
-@row("SparseReduceSumSparse", "SparseReduceMaxSparse", draws=3)
+@row("SparseReduceSumSparse", "SparseReduceMaxSparse", draws=3, refused=SIZED_BY_DATA)
 def _(op, d):
     return op(*sparse(d, [2, 3, 2]), d.axes(3, least=1)[:2], keep_dims=d.flag())
 
@@ -72,24 +71,24 @@ def _(op, d):
     return op(*map(list, zip(sparse(d, [3, 3]), sparse(d, [3, 3]), strict=True)), concat_dim=d.axis(2))
 
 
-@row("SparseSlice", draws=3)
+@row("SparseSlice", draws=3, refused=SIZED_BY_DATA)
 def _(op, d):
     return op(*sparse(d, [4, 5]), [1, 2], [2, 9])
 
 
-@row("SparseSplit", draws=2)
+@row("SparseSplit", draws=2, refused=SIZED_BY_DATA)
 def _(op, d):
     return op(d.axis(2), *sparse(d, [4, 5]), num_split=3)
 
 
-@row("SparseSliceGrad", "SparseAddGrad", draws=2)
+@row("SparseSliceGrad", "SparseAddGrad", draws=2, refused=SIZED_BY_DATA)
 def _(op, d):
     x, y = (tf.SparseTensor(*sparse(d, [4, 5])) for _ in "xy")
     result = tf.sparse.slice(x, [1, 2], [2, 9]) if op.name == "SparseSliceGrad" else tf.sparse.add(x, y)
     return tf.gradients(result.values**2, x.values)
 
 
-@row("SparseAdd", "SparseSparseMaximum", "SparseSparseMinimum", draws=3)
+@row("SparseAdd", "SparseSparseMaximum", "SparseSparseMinimum", draws=3, refused=SIZED_BY_DATA)
 def _(op, d):
     return op(*sparse(d, [4, 5]), *sparse(d, [4, 5]), *[2.0] * (op.name == "SparseAdd"))
 

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from atoll.ir import Unsupported, Value
+from atoll.ir import Array, Unsupported, Value
 from atoll.ir.types import BF16, F16, F32, F64
 
 from ..builder import Builder
@@ -44,7 +44,7 @@ def widened(rule: Callable[..., Value]) -> Callable[..., Value]:
 
 def require_real(x: Value) -> None:
     if x.dtype.kind == "complex":
-        raise Unsupported("atoll has this op for real numbers only", "work on the real and imaginary parts")
+        raise Unsupported("atoll has this op for real numbers only", "Work on the real and imaginary parts.")
 
 
 def horner(b: Builder, coefficients: Sequence[float], x: Value) -> Value:
@@ -66,7 +66,8 @@ def _interpolate(function: RealFunction, low: float, high: float, tolerance: flo
     """The Chebyshev series up to its last term above `tolerance`, as a power series on the interval from -1 to 1."""
     from numpy.polynomial import chebyshev
 
-    series = chebyshev.chebinterpolate(lambda u: [function((high + low + (high - low) * x) / 2) for x in u], _SAMPLES)
+    sample = np.vectorize(lambda u: function((high + low + (high - low) * u) / 2))
+    series: Array = chebyshev.chebinterpolate(sample, _SAMPLES)
     small = np.abs(series) < tolerance * np.abs(series).max()
     degree = np.flatnonzero(small[:-1] & small[1:])[0]
     coefficients: list[float] = chebyshev.cheb2poly(series[:degree]).tolist()
