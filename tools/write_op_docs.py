@@ -34,7 +34,9 @@ these are its numbers on one thread. |
 | `AsString`, `StringJoin` | They take constants. `AsString` also takes the result of an `ArgMax`. |
 | `ApproxTopK` | It is exact. |
 | any op on LiteRT | Its default delegate, XNNPACK, takes numbers below 1e-38 for zero. Its `Exp` of NaN is not NaN, \
-so an op that is made of `Exp` may lose a NaN. Its `Sin` and `Cos` lose digits above 1e5. |
+so an op that is made of `Exp` may lose a NaN. Its `Sin` and `Cos` lose digits above 1e5. It fails on a matrix \
+product or a `Softmax` where an open size turns out to be 0. |
+| `Maximum`, `Max`, `ArgMax`, `TopKV2`, `Relu` and their kin | What they make of a NaN is up to the runtime. |
 
 String processing, Example parsing, image decoding, datasets and `py_func` have no builtin ops. Feed the tensor after
 them with `--inputs`.

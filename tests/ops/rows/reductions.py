@@ -23,7 +23,7 @@ def _(op, d):
     return op(x, np.array(d.axes(len(shape)), d.choice("int32", "int64")), keep_dims=d.flag())
 
 
-@row("Sum over computed axes", "Mean over computed axes", refused={"xla": "constant"})
+@row("Sum over computed axes", "Mean over computed axes", refused={"xla": "computed at run time|bound"})
 def _(op, d):
     return op(d.tensor([2, 3, 4]), d.input(d.axes(3)[:1] or [0], "int32", fixed=[0]), keep_dims=d.flag())
 
@@ -34,14 +34,14 @@ def _(op, d):
     return op(d.tensor(shape, among=EDGES[:-1]), d.axis(len(shape)), output_type=d.choice("int32", "int64"))
 
 
-def tensor_for_xnnpack(d, shape, inner, **options):
-    """XNNPACK fails where an open size of a vector or matrix turns out to be 0."""
-    return d.tensor(shape, fixed=[axis for axis in range(-inner, 0) if shape[axis] == 0], **options)
+def tensor_for_xnnpack(d, shape, **options):
+    """XNNPACK fails on these ops where an open size turns out to be 0."""
+    return d.tensor(shape, fixed=[axis for axis, dim in enumerate(shape) if dim == 0], **options)
 
 
 @row("Softmax", "LogSoftmax", dtypes=FLOATS)
 def _(op, d):
-    return op(tensor_for_xnnpack(d, d.shape(1, 5), 1, among=[-1e9, 50.0]))
+    return op(tensor_for_xnnpack(d, d.shape(1, 5), among=[-1e9, 50.0]))
 
 
 @row("Cumsum", "Cumprod", dtypes=COMMON, draws=8)
@@ -56,7 +56,7 @@ def factors(d, batches, flags):
     rows, inner, columns = d.shape(3, 3)
     shapes = [rows, inner], [inner, columns]
     return [
-        tensor_for_xnnpack(d, [*batch, *(s[::-1] if flag else s)], 2) for batch, s, flag in zip(batches, shapes, flags, strict=True)
+        tensor_for_xnnpack(d, [*batch, *(s[::-1] if flag else s)]) for batch, s, flag in zip(batches, shapes, flags, strict=True)
     ]
 
 

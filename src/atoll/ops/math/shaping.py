@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from atoll.ir import Dim, Op, ShapeAttr, Value
+from atoll.ir import Dim, Op, ShapeAttr, Size, Value
 from atoll.ir.types import compatible, meet_shapes
 
 from .. import shapes
 from ..builder import Builder
 from ..inference import forward, refine
 from ..shapes import Contradiction, contents
-from ..table import expands, infers
-from .indices import flatten
+from ..table import expands, fallback, infers
+from .indices import true_positions
 
 
 @infers("EnsureShape")
@@ -59,32 +57,29 @@ def _broadcast_args(b: Builder, first: Value, second: Value) -> Value:
     return b.value([joined(m, n) for m, n in _aligned(first, second)], first.dtype)
 
 
-@expands("BroadcastGradientArgs")
-def _broadcast_gradient_args(b: Builder, first: Value, second: Value, *, op: Op) -> list[Value]:
+@fallback("BroadcastGradientArgs")
+def _broadcast_gradient_args(b: Builder, first: Value, second: Value) -> list[Value]:
     """The axes on which each shape is 1, unless the shapes are the same."""
     pairs = _aligned(first, second)
-    sides = (pairs, [(n, m) for m, n in pairs])
     differ = b.const(True) if first.shape != second.shape else b.Any(b.NotEqual(first, second), 0)
-    results = []
-    for result, side in zip(op.results, sides, strict=True):
-        if _only_sums_gradients(result) and _is_decided(side):
-            axes = b.const([axis for axis, (own, other) in enumerate(side) if own == 1 != other])
-        else:
-            axes = flatten(b, b.Where(b.Equal([own for own, _ in side], 1) & differ))
-        results.append(b.cast(axes, first.dtype))
-    return results
+    masks = [b.Equal([pair[side] for pair in pairs], 1) & differ for side in (0, 1)]
+    return [b.cast(true_positions(b, mask), first.dtype) for mask in masks]
 
 
-def _only_sums_gradients(axes: Value) -> bool:
-    """Then it is all the same whether an axis on which both shapes are 1 is among them."""
-    return all(
-        user.name == "tf.Sum" and (user["keep_dims"] or all(each.name == "tf.Reshape" for each in user.result.uses))
-        for user in axes.uses
-    )
-
-
-def _is_decided(pairs: Sequence[tuple[Dim, Dim]]) -> bool:
-    return all(isinstance(own, int) or other in (1, own) for own, other in pairs)
+@expands("Sum")
+def _undo_broadcast(b: Builder, grad: Value, axes: Value, *, op: Op) -> Value | None:
+    """A gradient is summed over the axes that were broadcast. This does it with axes that are constant."""
+    source = axes.made_by("tf.BroadcastGradientArgs")
+    if source is None or not (op["keep_dims"] or all(user.name == "tf.Reshape" for user in op.result.uses)):
+        return None
+    pairs = [(pair[axes.index], pair[1 - axes.index]) for pair in _aligned(*source.operands)]
+    if grad.rank != len(pairs):
+        return None
+    grad = b.Sum(grad, [axis for axis, (own, _) in enumerate(pairs) if own == 1], keep_dims=True)
+    for axis, (own, other) in enumerate(pairs):
+        if isinstance(own, Size) and other not in (1, own):
+            grad = b.slice(b.where(b.Equal(own, 1), b.Sum(grad, axis, keep_dims=True), grad), axis, 0, own)
+    return grad
 
 
 @expands("ConcatOffset")

@@ -127,7 +127,7 @@ def _integers(b: Builder, stream: Stream, count: Dim, dtype: DType, low: Value, 
 
 def _unsigned_remainder(b: Builder, x: Value, divisor: Value) -> Value:
     """Of int64s that stand for uint64s: twice the remainder of the half, with no step that overflows."""
-    half = b.where(x < 0, x // 2 + -(2**63), x // 2) % b.Maximum(divisor, 1)
+    half = b.where(x < 0, x // 2 + -(2**63), x // 2) % b.where(divisor < 0, 1, divisor)
     excess = half - (divisor - half) + x % 2
     of_huge = b.where((x < 0) & (x >= divisor), x - divisor, x)
     return b.where(divisor < 0, of_huge, b.where(excess < 0, excess + divisor, excess))
