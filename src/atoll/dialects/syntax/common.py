@@ -10,10 +10,17 @@ from atoll.ir.text import Parser, Printer, syntax
 from atoll.ir.text.syntax import ResultNames
 
 
+def is_plain(op: Op, results: int = 1) -> bool:
+    """Whether an op that nothing verifies fits a form without regions."""
+    return len(op.results) == results and not op.regions
+
+
 def terminators(*names: str, attrs_first: bool = False) -> None:
     """Gives ops the form `name %a, %b : A, B {attributes}`."""
 
-    def print_terminator(p: Printer, op: Op) -> str:
+    def print_terminator(p: Printer, op: Op) -> str | None:
+        if not is_plain(op, results=0):
+            return None
         operands, attrs = p.typed_values(op.operands), p.attrs(op.attrs)
         return attrs + operands if attrs_first else operands + attrs
 
@@ -88,8 +95,10 @@ def has_one_type(op: Op) -> bool:
     return len({value.type.plain for value in (*op.operands, *op.results)}) == 1
 
 
-def parse_types(p: Parser, op: Op, names: list[str]) -> None:
-    """Reads `: A` for operands and a result of one type, or else `: (A, B) -> C`."""
+def parse_elementwise(p: Parser, op: Op) -> None:
+    """`%a, %b {attributes} : A` for operands and a result of one type, or else with `: (A, B) -> C`."""
+    names = p.uses()
+    op.attrs = p.attrs()
     p.expect(":")
     if p.sees("("):
         signature = p.signature()
@@ -99,16 +108,6 @@ def parse_types(p: Parser, op: Op, names: list[str]) -> None:
         p.connect(op, names, [type] * len(names), [type])
 
 
-def types_text(p: Printer, op: Op) -> str:
-    return f" : {p.types(op.results) if has_one_type(op) else p.signature(op)}"
-
-
-def parse_elementwise(p: Parser, op: Op) -> None:
-    """`%a, %b {attributes} : A`"""
-    names = p.uses()
-    op.attrs = p.attrs()
-    parse_types(p, op, names)
-
-
-def print_elementwise(p: Printer, op: Op) -> str:
-    return f" {p.values(op.operands)}{p.attrs(op.attrs)}{types_text(p, op)}"
+def print_elementwise(p: Printer, op: Op) -> str | None:
+    types = p.types(op.results) if has_one_type(op) else p.signature(op)
+    return f" {p.values(op.operands)}{p.attrs(op.attrs)} : {types}" if is_plain(op) else None

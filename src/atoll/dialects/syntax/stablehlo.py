@@ -9,7 +9,7 @@ from atoll.dialects import stablehlo
 from atoll.ir import Op
 from atoll.ir.text import Parser, Printer, syntax
 
-from .common import parse_elementwise, print_elementwise, terminators
+from .common import is_plain, parse_elementwise, print_elementwise, terminators
 from .func import parse_constant, print_constant
 
 _ELEMENTWISE = (
@@ -39,7 +39,7 @@ class _Labelled:
 
     def print(self, p: Printer, op: Op) -> str | None:
         values = {label: op.attrs.get(name) for label, name in self.attributes.items()}
-        if not all(isinstance(value, int | tuple) for value in values.values()):
+        if not is_plain(op) or not all(isinstance(value, int | tuple) for value in values.values()):
             return None
         labels = "".join(f", {key} = {list(v) if isinstance(v, tuple) else v}" for key, v in values.items())
         return f" {p.values(op.operands)}{labels}{p.attrs(op.attrs, self.attributes.values())} : {p.signature(op)}"

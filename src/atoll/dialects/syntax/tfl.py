@@ -25,8 +25,8 @@ def _parse_binary(p: Parser, op: Op) -> None:
     p.connect_by_signature(op, names)
 
 
-def _print_binary(p: Printer, op: Op) -> str:
-    return print_elementwise(p, op) if has_one_type(op) else p.generic(op).removeprefix(f'"{op.name}"')
+def _print_binary(p: Printer, op: Op) -> str | None:
+    return print_elementwise(p, op) if has_one_type(op) or op.regions else p.generic(op).removeprefix(f'"{op.name}"')
 
 
 syntax(*(f"tfl.{name}" for name in _BINARY), parse=_parse_binary, print=_print_binary)

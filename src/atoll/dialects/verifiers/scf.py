@@ -44,6 +44,7 @@ def _branch(op: Op) -> None:
     counts(op, results=0)
     successors, taken = op.attrs.get(SUCCESSORS, []), _CONDITION * (op.name == "cf.cond_br")
     require(op, len(successors) == len(taken) + 1, f"must have {len(taken) + 1} successors")
+    require(op, op.owner and not set(successors) & set(op.owner.regions), "cannot go to the first block of a region")
     taken += [type for block in successors for type in types_of(block.args)]
     agree(op, {"operands": types_of(op.operands), "values to pass": taken})
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from atoll.dialects import control
+from atoll.dialects import control, tf
 from atoll.ir import Effect, Op, Value, function_pass
 
 _STRUCTURED = (*control.BRANCHES, *control.LOOPS)
@@ -20,7 +20,8 @@ def remove_unused_results(function: Op) -> None:
         if op in live_ops and (dead := {result.index for result in op.results if result not in live_values}):
             control.drop_results(op, dead)
     for op in reversed(ops):
-        if op not in live_ops and not op.spec.terminator:
+        is_pooled = op.owner is function and op.name in tf.CONSTANTS  # left to dead-code removal, as in TensorFlow
+        if op not in live_ops and not op.spec.terminator and not is_pooled:
             op.erase()
 
 
