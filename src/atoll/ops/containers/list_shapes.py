@@ -27,6 +27,7 @@ READS = (
 )  # fmt: skip
 QUERIES = ("tf.TensorListLength", "tf.TensorListElementShape")
 LIST_OPS = (*CREATORS, *WRITES, *READS, *QUERIES, "tf.TensorListResize")
+REFUSED = "_refused"  # an attribute with the cause and the fix, on an op whose list cannot be stored
 
 
 def operand(op: Op, *names: str) -> Value | None:
@@ -260,6 +261,6 @@ def _query(op: Op) -> None:
 @fallback(*LIST_OPS, "_ListAdd", "_ListZeros")
 def _left_over(b: Builder, *operands: Value, op: Op) -> NoReturn:
     """Tells the refusal why a list has not become a tensor."""
-    if "_refused" in op.attrs:
-        raise Unsupported(*op["_refused"])
+    if REFUSED in op.attrs:
+        raise Unsupported(*op[REFUSED])
     raise Undecided("its list could not be turned into a tensor")

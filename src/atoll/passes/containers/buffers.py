@@ -99,8 +99,7 @@ class Buffer:
         count, each, *rest = (dim(b, pieces.data, axis) for axis in range(self._rank))
         if 1 not in self.layout.loose_axes:
             whole = b.Reshape(pieces.data, [count * each, *rest])
-            is_fixed = isinstance(count, int) and isinstance(each, int)
-            return whole, b.const([each] * count, I64) if is_fixed else b.full([count], each, I64)  # type: ignore[operator]
+            return whole, b.full([count], each, I64)
         unset = b.full([count], _first_size(b, wanted(1), pieces._largest(1), each))
         if leading is not None:
             unset = b.slice(b.concat([b.cast(leading, I32), unset], 0), 0, 0, count)
@@ -136,6 +135,7 @@ class Buffer:
 
     def pop(self, wanted: Wanted) -> tuple[Buffer, Value]:
         if self.size:
+            # As in TensorFlow's own lowering, the shorter list gets a copy. A read of a variable is one already.
             copy = self.data if self.data.made_by(READ) else self.b.Identity(self.data)
             rest = replace(self, data=copy, size=(last := self.size - [1]))
             return rest, rest.read(last, wanted)

@@ -15,6 +15,7 @@ from atoll.ops.containers.lists import resizes
 from .families import Family
 
 MAX_SPARE_BYTES = 1 << 24  # a larger limit on a list's length is likely a mere guard, so the list grows instead
+FILLED = "_filled"  # an attribute of an empty list that is sure to reach its limit
 _PUSH_AND_POP = ("tf.TensorListPushBack", "tf.TensorListPopBack")
 
 
@@ -63,7 +64,7 @@ def choose_layout(family: Family, open_sizes: bool) -> Layout:
         None not in limits
         and all(op.name in _PUSH_AND_POP for op in resizers)
         and (len(set(limits)) == 1 or not family.named("tf.AddN"))
-        and not (open_sizes and any(_is_wasteful(dtype, (limit, *element)) for limit in limits))
+        and not (open_sizes and any(_is_wasteful(creator, Type(dtype, element)) for creator in creators))
     )
     lengths = limits if is_counted else [list_shapes.first_length(creator) for creator in creators]
     grows = bool(resizers) and not is_counted
@@ -84,7 +85,7 @@ def _require_static(creators: Sequence[Op], resizers: Sequence[Op]) -> None:
 
 def _changes_length(op: Op, open_sizes: bool) -> bool:
     if op.name == "tf.TensorListScatterIntoExistingList" and not open_sizes:
-        return False
+        return False  # XLA's lists do not grow by a scatter
     return op.name in (*_PUSH_AND_POP, "tf.TensorListResize") or resizes(op)
 
 
@@ -94,9 +95,10 @@ def limit_of(creator: Op) -> Dim | None:
     return limit if limit is not None and sizes.is_nonnegative(limit) else None
 
 
-def _is_wasteful(dtype: DType, shape: PartialShape) -> bool:
-    numbers = [dim for dim in shape if isinstance(dim, int)]
-    return isinstance(shape[0], int) and shape[0] > 1 and math.prod(numbers) * dtype.numpy.itemsize > MAX_SPARE_BYTES
+def _is_wasteful(creator: Op, element: Type) -> bool:
+    limit, fixed = limit_of(creator), [dim for dim in element.shape or () if isinstance(dim, int)]
+    spare_rows = limit - 1 if isinstance(limit, int) and FILLED not in creator.attrs else 0
+    return spare_rows * math.prod(fixed) * element.dtype.numpy.itemsize > MAX_SPARE_BYTES
 
 
 def _dtype(family: Family) -> DType:
@@ -126,12 +128,14 @@ def _element_shape(family: Family) -> PartialShape | None:
     blanks = family.named(*BLANKS)
     element = []
     for axis, dims in enumerate(zip(*ranked, strict=True)):
+        # TensorFlow holds each element to the declared size. Otherwise all that is written or asked for has to agree.
         promised = {shape[axis] if len(shape) == len(ranked[0]) else None for shape in declared}
         element.append(_only(promised, blanks, otherwise=_only(set(dims) - {-1}, blanks)))
     return tuple(element)
 
 
 def _only(dims: set[Dim | None], places: Sequence[Op], otherwise: Dim | None = None) -> Dim | None:
+    """The one size in a set, if it can be computed at each place."""
     dim = next(iter(dims)) if len(dims) == 1 else None
     is_computable = dim is not None and all(dominates(value, place) for value in origins(dim) for place in places)
     return dim if is_computable else otherwise

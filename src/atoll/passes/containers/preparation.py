@@ -13,12 +13,21 @@ from atoll.analysis.loops import inductions, trips
 from atoll.dialects import control, func
 from atoll.ir import Op, Value, dominates
 from atoll.ops import Builder
-from atoll.ops.containers.list_shapes import BLANKS, WRITES, ListFact, number, range_length, stated_shape, written_shape
+from atoll.ops.containers.list_shapes import (
+    BLANKS,
+    READS,
+    WRITES,
+    ListFact,
+    number,
+    range_length,
+    stated_shape,
+    written_shape,
+)
 from atoll.ops.containers.lists import RESIZE, resizes
 from atoll.ops.inference import infer_block
 
 from .families import Family
-from .layout import limit_of, origins
+from .layout import FILLED, limit_of, origins
 
 _MAX_RANK = 6
 
@@ -32,7 +41,16 @@ def separate_blanks(blanks: Sequence[Op]) -> None:
         blank.erase()
 
 
-def shorten_whole_accesses(family: Family) -> bool:
+def prepare(families: Sequence[Family]) -> bool:
+    for rewrite in (_shorten_whole_accesses, _forward_fixed_item):
+        if [family for family in families if rewrite(family)]:
+            return True
+    for family in families:
+        _size_by_trips(family)
+    return False
+
+
+def _shorten_whole_accesses(family: Family) -> bool:
     """A gather or scatter at all indices in order is how a TensorArray stacks and unstacks."""
     shorter: dict[Op, Value] = {}
     for op in family.named("tf.TensorListGather"):
@@ -56,7 +74,7 @@ def _covers(indices: Value, handle: Value) -> bool:
     return length in (ListFact.of(handle).length, *map(number, asked))
 
 
-def forward_fixed_item(family: Family) -> bool:
+def _forward_fixed_item(family: Family) -> bool:
     """The gradient of a loop pushes even weights and shapes in each step. What is popped is known then."""
     pushes, pops = family.named("tf.TensorListPushBack"), family.named("tf.TensorListPopBack")
     if len(pushes) != 1 or len(family.ops) != len(family.named("tf.EmptyTensorList")) + 1 + len(pops):
@@ -93,7 +111,9 @@ def deduce_rank(family: Family) -> bool:
     If each write has a rank, given that each read has it, then by induction all elements have it.
     """
     blanks, writes = family.named(*BLANKS), family.named(*WRITES)
-    if not writes or not blanks or any(stated_shape(blank) is not None for blank in blanks):
+    loops = {op for write in writes for op in write.ancestors() if op.name == control.WHILE}
+    feeds_itself = any(op in loops for read in family.named(*READS) for op in read.ancestors())
+    if not feeds_itself or not blanks or any(stated_shape(blank) is not None for blank in blanks):
         return False
     function = next(op for op in blanks[0].ancestors() if op.name == "func.func")
     if not all(function in op.ancestors() for op in (*blanks, *writes)):
@@ -121,7 +141,7 @@ def _declare_rank(blanks: Sequence[Op], rank: int) -> None:
         blank.set_operand(0, Builder(blank).const([-1] * rank))
 
 
-def size_by_trips(family: Family) -> None:
+def _size_by_trips(family: Family) -> None:
     """Gives a list that gains an element in each step of a loop its room at the start, where the steps are counted."""
     for blank in family.named(*BLANKS):
         loop = blank.result.sole_user
@@ -140,6 +160,7 @@ def size_by_trips(family: Family) -> None:
             steps.exact or (isinstance(steps.limit, int) and limit_of(blank) is None)
         ):
             blank.set_operand(1, b.Maximum(steps.limit, 0))
+            blank.attrs |= {FILLED: True} if steps.exact else {}
 
 
 def _fills_in_order(loop: Op, slot: control.Carried, write: Op) -> bool:
