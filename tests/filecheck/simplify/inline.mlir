@@ -1,4 +1,4 @@
-// RUN: atoll opt --inline --split-input-file --verify-diagnostics %s | FileCheck %s
+// RUN: atoll opt --inline=default-pipeline= --split-input-file --verify-diagnostics %s | FileCheck %s
 
 // CHECK-LABEL: func @main
 // CHECK-NEXT: %[[ONCE:.*]] = "tf.Exp"(%arg0)

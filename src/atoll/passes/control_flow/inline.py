@@ -12,7 +12,6 @@ MAX_OPS = 5_000_000
 MAX_NESTING = 100
 
 
-@module_pass("inline")
 def inline(module: Op) -> None:
     """Replaces each call by the body of its function, and drops the private functions that are left unused."""
     remove_unused_symbols(module)

@@ -37,7 +37,7 @@ def forward_invariants(op: Op) -> bool:
     return bool(invariants)
 
 
-@RULES.on(control.WHILE)
+@RULES.on(*control.LOOPS)
 def invariant_values(b: Builder, op: Op) -> list[Value] | None:
     return op.results if forward_invariants(op) else None
 

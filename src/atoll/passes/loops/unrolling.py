@@ -61,7 +61,7 @@ class Body:
     def steps(self, b: Builder, first: Value, count: int, state: Sequence[Value]) -> tuple[list[Value], list[Value]]:
         """Builds `count` steps from step `first` on. Gives the state after them, and their rows of each output."""
         rows_read = {}
-        for read in self.reads:
+        for read in self.reads if count > 1 else ():
             source, _, axis = read.operands
             block = b.GatherV2(source, first + b.arange(count), axis)
             rows_read[read.result] = b.op("Unpack", block, num=count, axis=shapes.integer(axis))
@@ -69,7 +69,7 @@ class Body:
         for step in range(count):
             mapping = {slot.in_body: value for slot, value in zip(self.state, state, strict=True)}
             mapping |= {self.loop.index: first + step} | {value: each[step] for value, each in rows_read.items()}
-            for op in self.ops:
+            for op in self.ops if count > 1 else (*self.reads, *self.ops):
                 b.copy(op, mapping)
             state = [mapping.get(slot.next, slot.next) for slot in self.state]
             for written, output in zip(rows, self.outputs, strict=True):
