@@ -11,6 +11,7 @@ from atoll.passes.shapes.simplify import simplify
 
 from .. import Options
 from .control_flow import legalize_tf_while, outline_control_flow, reduce_while
+from .delegation import keep_nans
 from .first_shapes import choose_first_shapes
 from .fuse import fuse
 from .legalize import legalize
@@ -37,6 +38,7 @@ def passes(options: Options) -> list[Pass]:
         legalize_tf_while,
         reduce_while,
         fuse,
+        keep_nans,
         renew_state,
         outline_control_flow,
         isolate_subgraphs,
