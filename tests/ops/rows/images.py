@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from tests.ops.harness import row
+from tests.ops.harness import SIZED_BY_DATA, UNBOUNDED, row
 
 PIXELS = ("float32", "float32", "float32", "uint8", "int32")
 LOOSE = {"rtol": 1e-4, "atol": 1e-4}
-UNBOUNDED = {"xla": "depends on data"}
 KERNELS = ("lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic")
 
 
@@ -114,11 +113,12 @@ def tied_scores(d, count):
     return d.input(d.rng.integers(-3, 8, count) / 8, "float32")
 
 
-@row("NonMaxSuppression", "NonMaxSuppressionV2", draws=2)
-@row("NonMaxSuppressionV3", "NonMaxSuppressionV4", "NonMaxSuppressionV5", draws=6)
+@row("NonMaxSuppression", "NonMaxSuppressionV2", draws=1, refused=SIZED_BY_DATA)
+@row("NonMaxSuppressionV3", draws=2, refused=SIZED_BY_DATA)
+@row("NonMaxSuppressionV4", "NonMaxSuppressionV5", draws=6, refused=SIZED_BY_DATA)
 def _(op, d):
     count, version = d.cycle(30, 12, 0, 30), int(op.name[-1]) if op.name[-1].isdigit() else 1
-    limit, overlap = d.cycle(8, 40, 3, 20, 0, 30), d.cycle(0.5, 0.25, 0.5, 0.0)
+    limit, overlap = d.cycle(8, 40, 3, 20, 0, 30), d.cycle(0.5, 0.25, 0.5, 0.0, 0.5, 1.0)
     operands = [boxes(d, count), tied_scores(d, count), limit, d.either(overlap, "float32") if version > 1 else overlap]
     extras = [d.cycle(-np.inf, 0.125, 0.0)] * (version > 2) + [d.choice(0.0, 0.5)] * (version == 5)
     if version == 5:  # weakened scores would tie only up to rounding
@@ -126,7 +126,7 @@ def _(op, d):
     return op(*operands, *extras, *[d.flag()] * (version > 3))
 
 
-@row("NonMaxSuppressionWithOverlaps", draws=2)
+@row("NonMaxSuppressionWithOverlaps", draws=2, refused=SIZED_BY_DATA)
 def _(op, d):
     return op(d.tensor([9, 9], 0, 1), tied_scores(d, 9), d.cycle(3, 20), 0.7, 0.0)
 

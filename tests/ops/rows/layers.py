@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 from tensorflow.python.framework.test_util import set_producer_version
 
-from tests.ops.harness import FLOATS, row
+from tests.ops.harness import FLOATS, SIZED_BY_DATA, UNBOUNDED, row
 
 EXTREMES = [0.0, 6.0, -1e-6, 1e-6, 20.0, -20.0, 100.0, -100.0, 1e10, -1e10]
 LOOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -101,20 +101,20 @@ def _(op, d):
     return op(d.input(scores), d.indices([12], 6), d.cycle(1, 2, 4))
 
 
-@row("CTCGreedyDecoder", draws=4)
+@row("CTCGreedyDecoder", draws=4, refused=SIZED_BY_DATA)
 def _(op, d):
     results = op(d.tensor([7, 3, 3]), d.input([7, 0, 4], "int32"), d.cycle(True, False), d.cycle(-1, -1, 0, 1))
     return tuple(results)
 
 
-@row("CTCBeamSearchDecoder", draws=4, **LOOSE)
+@row("CTCBeamSearchDecoder", draws=4, refused=SIZED_BY_DATA, **LOOSE)
 def _(op, d):
     """Flat scores and narrow beams, so that many prefixes compete."""
     logits, lengths = d.tensor([12, 6, 4], -1.5, 1.5), d.input([12, 3, 12, 9, 12, 12], "int32")
     return tuple(op(logits, lengths, d.cycle(3, 1, 8, 5), d.cycle(2, 1), d.cycle(True, False, False)))
 
 
-@row("CTCLoss", draws=4, refused={"xla": "depends on data"}, **LOOSE)
+@row("CTCLoss", draws=4, refused=UNBOUNDED, **LOOSE)
 def _(op, d):
     """Repeats, a row that has no path, and one with more labels than steps."""
     rows = [[0, 1, 1, 2], [2], [0, 0], [1, 1], [0, 1, 2]]
@@ -182,7 +182,7 @@ def _(op, d):
     attrs = {"signed_input": d.cycle(True, True, False, True), "range_given": d.flag(), **fake_quant_attrs(d)}
     if not op.name.endswith("V3"):
         attrs["round_mode"] = d.choice("HALF_UP", "HALF_TO_EVEN")
-    if op.name.endswith("V4") and axis == 1:
+    if not op.name.endswith("V3") and axis == 1:
         attrs["range_given"] = False  # TensorFlow's kernel wants scalars otherwise
     if not attrs["range_given"]:
         limits = [tf.zeros(limit.shape) for limit in limits]

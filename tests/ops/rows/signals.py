@@ -2,7 +2,7 @@
 
 import tensorflow as tf
 
-from tests.ops.harness import row
+from tests.ops.harness import UNBOUNDED, row
 
 COMPLEX = ("complex64", "complex64", "complex64", "complex128")
 LOOSE = {"rtol": 1e-4, "atol": 1e-4}
@@ -71,7 +71,7 @@ def _(op, d):
     return op(x, wanted)
 
 
-@row("RFFT fed length", draws=1, refused={"xla": "depends on data"}, **LOOSE)
+@row("RFFT fed length", draws=1, refused=UNBOUNDED, **LOOSE)
 def _(op, d):
     return tf.signal.rfft(d.tensor([2, 9]), d.input([12], "int32", fixed=[0]))
 

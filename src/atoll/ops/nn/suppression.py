@@ -7,67 +7,56 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import TypeAlias
 
 from atoll.ir import Dim, Op, PartialShape, Value, sizes
 from atoll.ir.types import F32, I32
 
 from .. import shapes
-from ..builder import Builder, Operand
-from ..math.indices import clip
+from ..builder import Builder
+from ..math.indices import clip, flatten
 from ..table import expands, fallback, shape_rule
 
+Weaken: TypeAlias = Callable[[Value, Value], Value]  # what the scores become once the box at an index is taken
 _NEVER = -math.inf
 
 
-class _Selection(NamedTuple):
-    """For each row of candidates, the indices and scores of those taken, padded with zeros, and their number."""
-
-    indices: Value
-    scores: Value
-    counts: Value
-
-
-def _select(
-    b: Builder, scores: Value, limit: Dim, threshold: Operand, weaken: Callable[[Value, Value], Value]
-) -> _Selection:
-    """Selects in each row of `scores`. `weaken(scores, taken)` gives what they are after one more is taken in each."""
-    rows, candidates = scores.shape
-    given = b.pad(scores, [(0, 0), (0, 1)], _NEVER)  # so that a row without candidates has a maximum too
+def _select(b: Builder, scores: Value, limit: Dim, threshold: Value, weaken: Weaken) -> list[Value]:
+    """The indices and scores of the boxes taken, padded with zeros to `limit`, and their number."""
+    given = b.pad(scores, [(0, 1)], _NEVER)  # so that there is a maximum even without candidates
 
     def ranked(scores: Value) -> Value:
         """A negative score rises when it is weakened, but keeps its place in TensorFlow's queue."""
         priority = b.Minimum(scores, given)
         return b.where(priority > threshold, priority, _NEVER)
 
-    def goes_on(step: Value, scores: Value, priority: Value, *_: Value) -> Value:
-        return (step < limit) & (b.Max(priority, [0, 1]) > _NEVER)
+    def goes_on(count: Value, scores: Value, priority: Value, *_: Value) -> Value:
+        return (count < limit) & (b.Max(priority, 0) > _NEVER)
 
-    def take(step: Value, scores: Value, priority: Value, indices: Value, kept: Value, counts: Value) -> list[Value]:
-        best, found = b.ArgMax(priority, 1, output_type=I32), b.Max(priority, 1) > _NEVER
-        is_best = b.Equal(b.arange(candidates + 1), b.expand_dims(best, 1))
-        indices, kept = (
-            b.XlaDynamicUpdateSlice(table, b.expand_dims(b.where(found, column, 0), 1), [0, step])
-            for table, column in ((indices, best), (kept, b.Sum(b.where(is_best, scores, 0), 1)))
-        )
-        scores = b.where(is_best | b.Equal(priority, _NEVER), _NEVER, weaken(scores, best))
-        return [step + 1, scores, ranked(scores), indices, kept, counts + b.cast(found, I32)]
+    def take(count: Value, scores: Value, priority: Value, indices: Value, kept: Value) -> list[Value]:
+        best = b.ArgMax(priority, 0, output_type=I32)
+        indices, kept = _put(b, indices, count, best), _put(b, kept, count, b.GatherV2(scores, best, 0))
+        scores = _put(b, b.where(priority > _NEVER, weaken(scores, best), _NEVER), best, b.const(_NEVER, scores.dtype))
+        return [count + 1, *(b.reshape(each, given.shape) for each in (scores, ranked(scores))), indices, kept]
 
-    width = sizes.maximum(limit, 1)
-    tables = [b.full([rows, width], 0), b.full([rows, width], 0, scores.dtype), b.full([rows], 0)]
-    *_, indices, kept, counts = b.loop([0, given, ranked(given), *tables], goes_on, take)
-    return _Selection(b.slice(indices, 1, 0, limit), b.slice(kept, 1, 0, limit), counts)
+    tables = [b.zeros([limit + 1], dtype) for dtype in (I32, scores.dtype)]
+    count, _, _, indices, kept = b.loop([0, given, ranked(given), *tables], goes_on, take)
+    return [b.slice(indices, 0, 0, limit), b.slice(kept, 0, 0, limit), count]
+
+
+def _put(b: Builder, table: Value, index: Value, row: Value) -> Value:
+    return b.XlaDynamicUpdateSlice(table, row[None], [index, *[0] * row.rank])
 
 
 def _overlaps(b: Builder, boxes: Value) -> Callable[[Value], Value]:
-    """From [rows, candidates, 4], a function that gives the intersection over union with one box of each row."""
-    corners = b.op("Unpack", b.pad(boxes, [(0, 0), (0, 1), (0, 0)]), num=4, axis=2)
+    """A function of an index, which gives the intersection over union of each box with that one."""
+    corners = b.op("Unpack", b.pad(boxes, [(0, 1), (0, 0)]), num=4, axis=1)
     low, high = ([pick(corners[axis], corners[axis + 2]) for axis in (0, 1)] for pick in (b.Minimum, b.Maximum))
     areas = (high[0] - low[0]) * (high[1] - low[1])
 
     def with_box(index: Value) -> Value:
         def own(x: Value) -> Value:
-            return b.GatherV2(x, b.expand_dims(index, 1), 1, batch_dims=1)
+            return b.GatherV2(x, index, 0)
 
         height, width = (b.Relu(b.Minimum(p, own(p)) - b.Maximum(q, own(q))) for p, q in zip(high, low, strict=True))
         shared = height * width
@@ -76,7 +65,7 @@ def _overlaps(b: Builder, boxes: Value) -> Callable[[Value], Value]:
     return with_box
 
 
-def _dropping(b: Builder, overlaps: Callable[[Value], Value], threshold: Value) -> Callable[[Value, Value], Value]:
+def _dropping(b: Builder, overlaps: Callable[[Value], Value], threshold: Value) -> Weaken:
     return lambda scores, taken: b.where(overlaps(taken) > threshold, _NEVER, scores)
 
 
@@ -120,9 +109,9 @@ def _v4(b: Builder, boxes: Value, scores: Value, limit: Value, *thresholds: Valu
 
 @fallback("NonMaxSuppressionV4")
 def _v4_by_loop(b: Builder, boxes: Value, scores: Value, limit: Value, iou: Value, least: Value) -> list[Value]:
-    weaken = _dropping(b, _overlaps(b, b.cast(boxes, F32)[None]), b.cast(iou, F32))
-    selection = _select(b, b.cast(scores, F32)[None], shapes.scalar(limit), b.cast(least, F32), weaken)
-    return [selection.indices[0], selection.counts[0]]
+    weaken = _dropping(b, _overlaps(b, b.cast(boxes, F32)), b.cast(iou, F32))
+    indices, _, count = _select(b, b.cast(scores, F32), shapes.scalar(limit), b.cast(least, F32), weaken)
+    return [indices, count]
 
 
 @expands("NonMaxSuppressionV5")
@@ -135,14 +124,14 @@ def _v5(
         indices, count = b.op("NonMaxSuppressionV4", boxes, scores, length, iou, least, pad_to_max_output_size=True)
         kept = b.GatherV2(b.pad(scores, [(0, 1)]), b.where(b.arange(length) < count, indices, scores.shape[0]), 0)
     else:
-        overlaps = _overlaps(b, boxes[None])
+        overlaps = _overlaps(b, boxes)
 
         def weaken(scores: Value, taken: Value) -> Value:
             overlap = overlaps(taken)
             softly = scores * b.Exp(-0.5 / sigma * overlap * overlap)
             return b.where(sigma > 0, softly, b.where(overlap > iou, _NEVER, scores))
 
-        indices, kept, count = (each[0] for each in _select(b, scores[None], length, least, weaken))
+        indices, kept, count = _select(b, scores, length, least, weaken)
     if op["pad_to_max_output_size"]:
         return [indices, kept, count]
     return [_first(b, indices, count), _first(b, kept, count), count]
@@ -152,28 +141,34 @@ def _v5(
 def _given_overlaps(b: Builder, overlaps: Value, scores: Value, limit: Value, most: Value, least: Value) -> Value:
     table = b.pad(b.transpose(overlaps, [1, 0]), [(0, 1), (0, 1)])
     weaken = _dropping(b, lambda taken: b.GatherV2(table, taken, 0), most)
-    selection = _select(b, scores[None], _limit(limit, scores, is_padded=False), least, weaken)
-    return _first(b, selection.indices[0], selection.counts[0])
+    indices, _, count = _select(b, scores, _limit(limit, scores, is_padded=False), least, weaken)
+    return _first(b, indices, count)
 
 
 @expands("CombinedNonMaxSuppression")
 def _combined(
     b: Builder, boxes: Value, scores: Value, per_class: Value, total: Value, iou: Value, least: Value, *, op: Op
 ) -> list[Value]:
-    """Selects for all classes of all images at once, and then takes the best of each image."""
-    batch, candidates, classes = scores.shape
+    """Selects in each class of each image, and then takes the best of each image."""
+    (batch, candidates, classes), variants = scores.shape, boxes.shape[2]
     limit, count = sizes.minimum(shapes.scalar(per_class), candidates), shapes.scalar(total)
     if op["pad_per_class"]:
         count = sizes.minimum(count, shapes.scalar(per_class) * classes)
-    boxes = b.BroadcastTo(b.transpose(boxes, [0, 2, 1, 3]), [batch, classes, candidates, 4])
-    boxes = b.reshape(boxes, [batch * classes, candidates, 4])
-    scores = b.reshape(b.transpose(scores, [0, 2, 1]), [batch * classes, candidates])
-    indices, kept, counts = _select(b, scores, limit, least, _dropping(b, _overlaps(b, boxes), iou))
+    boxes, scores = (flatten(b, b.move_axis(each, 2, 1), 2) for each in (boxes, scores))
 
-    kept = b.reshape(b.where(b.arange(limit) < b.expand_dims(counts, 1), kept, _NEVER), [batch, classes * limit])
-    best, order = b.op("TopKV2", b.pad(kept, [(0, 0), (0, count)], _NEVER), count)
-    boxes = b.reshape(b.GatherV2(boxes, indices, 1, batch_dims=1), [batch, classes * limit, 4])
-    boxes = b.GatherV2(b.pad(boxes, [(0, 0), (0, count), (0, 0)]), order, 1, batch_dims=1)
+    def select(row: Value, chosen: Value, kept: Value) -> list[Value]:
+        own_boxes, own_scores = b.GatherV2(boxes, row * variants // classes, 0), b.GatherV2(scores, row, 0)
+        indices, found = b.op(
+            "NonMaxSuppressionV4", own_boxes, own_scores, limit, iou, least, pad_to_max_output_size=True
+        )
+        own_kept = b.where(b.arange(limit) < found, b.GatherV2(own_scores, indices, 0), _NEVER)
+        return [_put(b, chosen, row, b.GatherV2(own_boxes, indices, 0)), _put(b, kept, row, own_kept)]
+
+    rows = batch * classes
+    boxes, kept = b.repeat(rows, [b.zeros([rows, limit, 4], F32), b.zeros([rows, limit], F32)], select)
+    best, order = b.op("TopKV2", b.pad(b.reshape(kept, [batch, classes * limit]), [(0, 0), (0, count)], _NEVER), count)
+    boxes = b.pad(b.reshape(boxes, [batch, classes * limit, 4]), [(0, 0), (0, count), (0, 0)])
+    boxes = b.GatherV2(boxes, order, 1, batch_dims=1)
     found = best > _NEVER
     return [
         b.where(b.expand_dims(found, 2), clip(b, boxes, 0, 1) if op["clip_boxes"] else boxes, 0),
