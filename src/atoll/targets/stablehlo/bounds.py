@@ -18,7 +18,7 @@ from atoll.ir import Block, Dim, Op, Size, Value
 from atoll.ir.sizes import Atom
 from atoll.ops.table import semantics
 
-from .intervals import ANYTHING, NATURAL, ONE, Interval, hull, of_result
+from .intervals import ANYTHING, NATURAL, ONE, Interval, hull, limits, of_result
 
 MAX_STEPS = 100_000  # ops to visit while following loops trip by trip
 
@@ -149,7 +149,8 @@ class _Run:
 
 
 def _unknown(value: Value) -> State:
-    return State(ANYTHING, tuple(Interval(dim, dim) if isinstance(dim, int) else NATURAL for dim in value.shape))
+    dims = tuple(Interval(dim, dim) if isinstance(dim, int) else NATURAL for dim in value.shape)
+    return State(limits(value.dtype)[1], dims)
 
 
 def _join(alternatives: Iterable[States]) -> States:

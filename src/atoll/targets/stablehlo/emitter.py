@@ -196,7 +196,7 @@ class Emitter(ir.Builder):
         if is_fixed(shape):
             return self.op("reshape", [x], shape)
         if units := [axis for axis, dim in enumerate(x.shape) if dim == 1]:
-            x = self.gather(x, self.full((len(units),), 0, t.I32), units, 0)
+            x = self.gather(x, self.const([0] * len(units) if len(units) > 1 else 0, t.I32), units, 0)
         return self.broadcast(x, shape, [axis for axis, dim in enumerate(shape) if dim != 1])
 
     def slice(self, x: Value, starts: Sequence[Dim], shape: Shape) -> Value:
@@ -235,12 +235,13 @@ class Emitter(ir.Builder):
         return self.op("reduce", operands, shape, regions=regions, dimensions=integers(axes))
 
     def gather(self, x: Value, indices: Value, axes: Sequence[int], at: int, batch: int = 0) -> Value:
-        """Takes from `axes` of `x` by the vectors along the last axis of `indices`.
+        """Takes from `axes` of `x` by `indices`, which are vectors along their last axis unless there is just one.
 
         The first `batch` axes are common to both. The other axes of `indices` come to lie `at` that axis of the result.
         """
         kept = [axis for axis in range(x.rank) if axis not in axes]
-        spread = indices.shape[batch:-1]
+        vector = indices.shape[-1:] if len(axes) > 1 else ()
+        spread = indices.shape[batch : indices.rank - len(vector)]
         sources: list[int | None] = [*kept[:at], *[None] * len(spread), *kept[at:]]  # for each axis of the result
         shape = (*(x.shape[axis] for axis in kept[:at]), *spread, *(x.shape[axis] for axis in kept[at:]))
         if 0 in x.shape:
@@ -250,7 +251,8 @@ class Emitter(ir.Builder):
         looped = [place for place, axis in enumerate(sources) if axis not in sliced]
         given = [looped.index(place) for place in (*range(batch), *range(at, at + len(spread)))]
         if len(given) < len(looped):
-            indices = self.broadcast(indices, (*(shape[place] for place in looped), len(axes)), [*given, len(looped)])
+            given += [len(looped)] * len(vector)
+            indices = self.broadcast(indices, (*(shape[place] for place in looped), *vector), given)
         common = [axis for axis in kept if axis not in sliced]
         numbers = stablehlo.dimension_numbers(
             "gather",

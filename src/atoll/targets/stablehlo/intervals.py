@@ -116,7 +116,7 @@ _PICKING = (
 
 def of_result(value: Value, operands: Sequence[Interval], count: Interval) -> Interval:
     """`count` is the number of elements of the first operand. A result that may have wrapped around can be anything."""
-    found, (whole, unknown) = _of_op(value, operands, count), _limits(value.dtype)
+    found, (whole, unknown) = _of_op(value, operands, count), limits(value.dtype)
     ends = (end for end in (found.low, found.high) if not math.isinf(end) or unknown == whole)
     return found if all(whole.low <= end <= whole.high for end in ends) else unknown
 
@@ -144,9 +144,11 @@ def _of_no_elements(name: str) -> Interval:
 
 
 @functools.cache
-def _limits(dtype: DType) -> tuple[Interval, Interval]:
+def limits(dtype: DType) -> tuple[Interval, Interval]:
     """What a type can hold, and what that says of a size: nothing, where it has 32 bits or more."""
     if dtype.kind == "bool":
         return ZERO | ONE, ZERO | ONE
+    if not dtype.is_integer:
+        return ANYTHING, ANYTHING
     whole = Interval(np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max)
     return whole, whole if dtype.numpy.itemsize < 4 else ANYTHING

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from atoll.dialects import stablehlo
-from atoll.ir import Array, Block, DType, Op, Type, Value
+from atoll.ir import Array, Block, DType, Op, Type, Value, sizes
 from atoll.ir import types as t
 from atoll.ops import shapes
 from atoll.ops.shapes import axis_of, contents, with_dim
@@ -106,29 +104,33 @@ def _gather(h: Emitter, x: Value, indices: Value, axis: Value, *, batch_dims: in
             start = min(max(start, 0), length - 1)  # in a branch that never runs, it may be out of range
         row = h.slice(x, with_dim((0,) * x.rank, along, start), with_dim(x.shape, along, 1))
         return h.reshape(row, with_dim(x.shape, along))
-    vectors = h.broadcast(indices, (*indices.shape, 1), range(indices.rank))
-    return h.gather(x, vectors, [along], along, batch_dims + indices.rank * (batch_dims < 0))
+    return h.gather(x, indices, [along], along, batch_dims + indices.rank * (batch_dims < 0))
 
 
 @lowers("GatherNd")
 def _gather_nd(h: Emitter, x: Value, indices: Value, *, op: Op) -> Value:
     depth = shapes.static(indices.shape[-1])
-    return h.gather(x, indices, range(depth), 0) if depth else h.broadcast(x, op.result.shape)
+    if depth == 0:
+        return h.broadcast(x, op.result.shape)
+    return h.gather(x, indices if depth > 1 else h.reshape(indices, indices.shape[:-1]), range(depth), 0)
 
 
 @lowers("XlaDynamicUpdateSlice")
 def _update_slice(h: Emitter, x: Value, update: Value, start: Value) -> Value:
     if is_fixed([*x.shape, *update.shape]):
         return h.op("dynamic_update_slice", [x, update, *map(h.size, contents(start))], x.shape)
-    last = h.sizes([dim - length for dim, length in zip(x.shape, update.shape, strict=True)])
-    first = h.apply("minimum", h.apply("maximum", h.sizes(contents(start)), 0), last)
-    return _scatter(h, x, first, update, h.region([Type(x.dtype, ())] * 2, lambda _, new: [new]), inserted=())
+    # IREE updates no slice of an open shape. It scatters rows, here along the first axes as far as they are cut.
+    depth = max((axis + 1 for axis in range(x.rank) if update.shape[axis] != x.shape[axis]), default=1)
+    firsts = map(sizes.minimum, contents(start), (dim - length for dim, length in zip(x.shape, update.shape, strict=True)))
+    grid = (*update.shape[:depth], 1)
+    indices = [h.iota(grid, axis) + h.size(sizes.maximum(first, 0)) for axis, first in zip(range(depth), firsts, strict=False)]
+    return _scatter(h, x, h.concat(indices, depth), update, h.region([Type(x.dtype, ())] * 2, lambda _, new: [new]))
 
 
 @lowers("ScatterNd")
 def _scatter_nd(h: Emitter, indices: Value, updates: Value, _: Value, *, op: Op) -> Value:
     zeros, add = h.full(op.result.shape, 0, updates.dtype), "or" if updates.dtype is t.BOOL else "add"
-    return _scatter(h, zeros, indices, updates, h.combiner(add, updates.dtype), range(indices.shape[-1]))
+    return _scatter(h, zeros, indices, updates, h.combiner(add, updates.dtype))
 
 
 @lowers(*(f"UnsortedSegment{how}" for how in _SEGMENTS))
@@ -138,7 +140,7 @@ def _segments(h: Emitter, data: Value, ids: Value, _: Value, *, op: Op) -> Value
     neutral, dropped = _empty_segment(how, data.dtype), ids < 0
     data = h.where(h.broadcast(dropped, data.shape, range(ids.rank)), neutral, data)
     vectors = h.broadcast(h.where(dropped, 0, ids), (*ids.shape, 1), range(ids.rank))
-    return _scatter(h, h.full(op.result.shape, neutral, data.dtype), vectors, data, h.combiner(how, data.dtype), [0])
+    return _scatter(h, h.full(op.result.shape, neutral, data.dtype), vectors, data, h.combiner(how, data.dtype))
 
 
 def _empty_segment(how: str, dtype: DType) -> float:
@@ -148,14 +150,14 @@ def _empty_segment(how: str, dtype: DType) -> float:
     return limits.min if how == "maximum" else limits.max  # type: ignore[return-value]
 
 
-def _scatter(h: Emitter, x: Value, indices: Value, updates: Value, combine: Block, inserted: Sequence[int]) -> Value:
-    """The vectors along the last axis of `indices` address the first axes of `x`. `updates` lack those `inserted`."""
+def _scatter(h: Emitter, x: Value, indices: Value, updates: Value, combine: Block) -> Value:
+    """The vectors along the last axis of `indices` address the first axes of `x`."""
     if 0 in x.shape:
         return x
     numbers = stablehlo.dimension_numbers(
         "scatter",
         update_window_dims=range(indices.rank - 1, updates.rank),
-        inserted_window_dims=inserted,
+        inserted_window_dims=range(indices.shape[-1]),
         scatter_dims_to_operand_dims=range(indices.shape[-1]),
         index_vector_dim=indices.rank - 1,
     )

@@ -31,9 +31,9 @@ TRANSFORMS = {
 
 @lowers("BatchMatMulV2")
 def _matmul(h: Emitter, x: Value, y: Value, *, adj_x: bool, adj_y: bool, op: Op) -> Value:
-    """A plain matrix on the right is not repeated for each of a batch on the left."""
+    """A plain matrix on the right is repeated only for an open batch on the left, which IREE cannot flatten."""
     x, y = _conjugate(h, x) if adj_x else x, _conjugate(h, y) if adj_y else y
-    batch = op.result.shape[:-2] if y.rank > 2 else ()
+    batch = op.result.shape[:-2] if y.rank > 2 or not x.type.is_static else ()
     if batch:
         x, y = (h.broadcast(factor, (*batch, *factor.shape[-2:])) for factor in (x, y))
     numbers = stablehlo.dimension_numbers(

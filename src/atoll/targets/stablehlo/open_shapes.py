@@ -15,7 +15,7 @@ from atoll.ir.rewrite import ANY_OP
 from atoll.ops import Builder, shapes
 from atoll.ops.elementwise import ELEMENTWISE
 from atoll.ops.math.indices import along, clip, iota, unravel
-from atoll.ops.math.scans import _scan as scan
+from atoll.ops.math.scans import scan
 from atoll.ops.shapes import axis_of, contents, with_dim
 
 from .emitter import is_fixed
@@ -29,10 +29,9 @@ def is_open(op: Op) -> bool:
 
 
 def _stretched(b: Builder, x: Value, shape: Sequence[Dim | None]) -> Value:
-    """`x` with these last dimensions, where its own are open. Each of those turns out to be the same, or 1."""
+    """`x` with these last dimensions. Where one is open, it turns out to be the same, or 1."""
     for axis, wanted in zip(reversed(range(x.rank)), reversed(shape), strict=False):
-        if isinstance(dim := x.shape[axis], Size) and wanted not in (None, dim):
-            assert wanted is not None
+        if wanted is not None and (dim := x.shape[axis]) not in (1, wanted) and not is_fixed([dim, wanted]):
             x = b.GatherV2(x, b.Minimum(b.arange(wanted), dim - 1), axis)
     return x
 
@@ -196,3 +195,17 @@ def running_sum_by_doubling(b: Builder, op: Op) -> Value | None:
     """The window that StableHLO sums has a fixed size."""
     x, axis = op.operands[0], axis_of(op.operands[1], op.result.rank)
     return None if isinstance(x.shape[axis], int) else scan(b, op, x, axis, b.AddV2, 0)
+
+
+@WITHOUT_BOUNDS.on("tf.Bitcast")
+def bitcast_by_shifts(b: Builder, op: Op) -> Value | None:
+    """Refinement cannot follow a shape through a change of width. The lowest bits come first."""
+    x, dtype = op.operands[0], op.result.dtype
+    if x.rank == op.result.rank or not is_open(op):
+        return None
+    given, wanted = (8 * each.numpy.itemsize for each in (x.dtype, dtype))
+    source, target = (t.dtype_named(f"ui{bits}") for bits in (given, wanted))
+    x, offsets = b.Bitcast(x, type=source), list(range(0, max(given, wanted), min(given, wanted)))
+    if given > wanted:
+        return b.Bitcast(b.cast(b.RightShift(b.expand_dims(x, -1), offsets), target), type=dtype)
+    return b.Bitcast(b.Sum(b.LeftShift(b.cast(x, target), offsets), -1), type=dtype)
