@@ -55,7 +55,7 @@ class Emitter(ir.Builder):
     def __init__(self) -> None:
         super().__init__()
         self.lowered: dict[Value, Value] = {}
-        self._sizes: ChainMap[Dim, Value] = ChainMap()  # a map for each region that is being built
+        self._sizes: ChainMap[Dim | Shape, Value] = ChainMap()  # a map for each region that is being built
 
     def op(
         self,
@@ -140,10 +140,15 @@ class Emitter(ir.Builder):
         return self._sizes[dim]
 
     def sizes(self, dims: Sequence[Dim]) -> Value:
-        """Dimensions as a vector."""
-        if is_fixed(dims):
-            return self.const(dims, t.I32)
-        return self.concat([self.reshape(self.size(dim), (1,)) for dim in dims], 0)
+        """Dimensions as a vector, computed once."""
+        if (key := tuple(dims)) not in self._sizes:
+            if is_fixed(dims):
+                self._sizes[key] = self.const(dims, t.I32)
+            elif len(dims) == 1:
+                self._sizes[key] = self.reshape(self.size(dims[0]), (1,))
+            else:
+                self._sizes[key] = self.concat([self.sizes([dim]) for dim in dims], 0)
+        return self._sizes[key]
 
     def _polynomial(self, size: Size) -> Value:
         terms = []
@@ -163,14 +168,15 @@ class Emitter(ir.Builder):
         origin, position = self.lowered.get(atom.args[0], atom.args[0]), atom.args[1]
         if atom.kind == "dim":
             return self.op("get_dimension_size", [origin], (), t.I32, dimension=position)
-        entry = self.slice(self.reshape(origin, (shapes.size(origin),)), [position], (1,))
+        starts = np.unravel_index(position, integers(origin.shape))
+        entry = self.slice(origin, integers(starts), (1,) * origin.rank)
         return self.cast(self.reshape(entry, ()), t.I32)
 
     # Ops whose result has a shape that may be open
 
     def broadcast(self, x: Value, shape: Shape, axes: Sequence[int] | None = None) -> Value:
         """`axes` tells where each axis of `x` goes; by default they are the last. An open one is never stretched."""
-        if x.shape == shape and axes is None:
+        if x.shape == shape:
             return x
         where = integers(range(len(shape) - x.rank, len(shape)) if axes is None else axes)
         if not is_fixed(shape) or not x.type.is_static:

@@ -209,3 +209,13 @@ def bitcast_by_shifts(b: Builder, op: Op) -> Value | None:
     if given > wanted:
         return b.Bitcast(b.cast(b.RightShift(b.expand_dims(x, -1), offsets), target), type=dtype)
     return b.Bitcast(b.Sum(b.LeftShift(b.cast(x, target), offsets), -1), type=dtype)
+
+
+@WITHOUT_BOUNDS.on("tf.BatchMatMulV2")
+def product_with_vector(b: Builder, op: Op) -> Value | None:
+    """IREE would drop the unit axis by a reshape, which it cannot do to an open shape."""
+    (x, y), (rows, columns) = op.operands, op.result.shape[-2:]
+    if not is_open(op) or 1 not in (rows, columns) or x.dtype.kind == "complex":
+        return None
+    x, y = b.move_axis(x, -2, -1) if op["adj_x"] else x, b.move_axis(y, -2, -1) if op["adj_y"] else y
+    return b.Sum(b.expand_dims(x, -1) * b.expand_dims(y, -3), -2)
