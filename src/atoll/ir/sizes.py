@@ -148,6 +148,16 @@ def is_nonnegative(dim: Dim) -> bool:
     return all(n > 0 and all(atom.nonnegative for atom in atoms) for atoms, n in dim.terms.items())
 
 
+def is_bounded(dim: Dim) -> bool:
+    """Whether it cannot grow with the data beyond what the dimensions allow, as `min(length, limit)` cannot."""
+    if isinstance(dim, int) or is_natural(dim):
+        return True
+    atoms, *others = dim.terms
+    if others or len(atoms) != 1 or dim.terms[atoms] != 1 or atoms[0].kind not in ("min", "max"):
+        return False
+    return (any if atoms[0].kind == "min" else all)(map(is_bounded, atoms[0].args))
+
+
 def at_most(a: Dim, b: Dim) -> bool:
     """Whether a <= b on every run."""
     if is_natural(a) and is_natural(b):

@@ -96,7 +96,7 @@ def is_read(loop: CountedLoop, op: Op) -> bool:
 
 @RULES.on(control.WHILE)
 def batch(b: Builder, op: Op) -> list[Value] | None:
-    if (loop := CountedLoop.of(op)) is None:
+    if (loop := CountedLoop.of(op)) is None or not sizes.is_bounded(loop.count):  # or memory would have no bound
         return None
     split, outputs = Split(loop), loop.outputs()
     back = split.back(outputs)
