@@ -86,7 +86,7 @@ def _(op, d):
 
 @row("AudioSpectrogram", draws=4, **LOOSE)
 def _(op, d):
-    samples = d.tensor([d.cycle(300, 64, 20, 200), d.int(1, 2)], -1, 1)
+    samples = d.tensor([d.cycle(300, 64, 20, 200), d.int(1, 2)], -1, 1, fixed=[0] * (d.index == 2))
     return op(samples, d.cycle(100, 64, 30, 5), d.cycle(33, 8), d.flag())
 
 

@@ -51,7 +51,8 @@ kernel(*IRFFT)(lambda z, lengths, *, op: np.fft.irfftn(z, lengths.tolist(), _axe
 
 def _roots(rows: int, columns: int, length: int, sign: int) -> Array:
     turns = np.outer(np.arange(rows), np.arange(columns)) % length / length
-    return np.exp(sign * 2j * np.pi * turns)
+    roots: Array = np.exp(sign * 2j * np.pi * turns)
+    return roots
 
 
 def _matrix(b: Builder, z: Parts, sign: int) -> Parts:

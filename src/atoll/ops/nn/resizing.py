@@ -11,7 +11,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from atoll.ir import Dim, Op, Shape, Unsupported, Value
+from atoll.ir import Dim, Op, Shape, Unsupported, Value, sizes
 from atoll.ir.types import F32, I32
 
 from .. import shapes
@@ -75,7 +75,8 @@ def _bicubic_taps(b: Builder, op: Op, old: Dim, new: Dim) -> Taps:
 def _area_taps(b: Builder, op: Op, old: Dim, new: Dim) -> Taps:
     step = _step(b, op, old, new)
     start, end = _column(b, new) * step, (_column(b, new) + 1) * step
-    pixels = b.Floor(start) + b.cast(b.arange(b.cast(b.Ceil(step), I32) + 1), F32)
+    width = sizes.ceil_div(old, sizes.maximum(new - op["align_corners"], 1)) + 1
+    pixels = b.Floor(start) + b.cast(b.arange(width), F32)
     return Taps(b.cast(pixels, I32), b.Relu(b.Minimum(pixels + 1, end) - b.Maximum(pixels, start)) / step)
 
 
