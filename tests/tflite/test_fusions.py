@@ -137,12 +137,12 @@ def test_dilated_convolutions():
 def test_forms_for_xnnpack():
     def build(b, x):
         return [
-            b.Relu(x * normal(4) + normal(4, seed=1)), b.Slice(x, [0, 1, 0, 0], [-1, 2, -1, 4]), b.expand_dims(x, 1),
+            b.Slice(x, [0, 1, 0, 0], [-1, 2, -1, 4]), b.expand_dims(x, 1),
             b.BroadcastTo(x[..., :1], [*x.shape[:3], 5]), b.LogSoftmax(x),
         ]  # fmt: skip
 
     counts = assert_lowers(build, IMAGE, open_axes=(0, 2), more=[[normal(1, 6, 3, 4)]])
-    assert counts["depthwise_conv_2d"] == counts["expand_dims"] == 1
+    assert counts["expand_dims"] == 1
     assert not {"slice", "shape", "broadcast_to", "log_softmax"} & set(counts)
 
 

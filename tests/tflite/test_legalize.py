@@ -49,7 +49,7 @@ def test_floats_are_divided_as_floats():
 
 def test_special_values():
     x = np.float32([0, np.nan, -2, 4])
-    assert_lowers(lambda b, x: [b.Sign(x), b.Minimum(1e30, b.Rsqrt(b.Abs(x[::2])))], x)
+    assert_lowers(lambda b, x: [b.Sign(x), b.Exp(x), b.Minimum(1e30, b.Rsqrt(b.Abs(x[::2])))], x)
 
 
 def test_a_quotient_of_integers_needs_no_float64():
@@ -109,3 +109,18 @@ def test_a_model_loads_before_it_is_resized():
     model.allocate_tensors()
     (details,) = model.get_input_details()
     assert (details["shape"].tolist(), details["shape_signature"].tolist()) == ([1, 5, 7, 1], [-1, -1, -1, 1])
+
+
+def test_an_operand_that_has_to_be_constant_is_refused():
+    with pytest.raises(Refusal, match=r"(?s)GatherV2.*constant"):
+        lower(program(lambda b, x, axis: b.GatherV2(x, [0], axis), normal(2, 2), np.int32(0)))
+
+
+def test_an_input_of_unknown_rank():
+    module = program(lambda b, x: b.Tanh(x) * 2, normal(2))
+    module.body.first.body.args[0].type = t.Type(t.F32)
+    for op in module.walk("tf.Tanh", "tf.Mul"):
+        op.result.type = t.Type(t.F32)
+    model = LiteRT(written(lower(module)))
+    for x in (normal(2, 3), normal(4), normal(1, 2, 1, 2)):
+        np.testing.assert_allclose(model.run({"x0": x})["y0"], np.tanh(x) * 2, rtol=1e-5)

@@ -6,15 +6,14 @@ import functools
 import hashlib
 import itertools
 import math
-import mmap
 from collections.abc import Hashable, Iterator
 from typing import BinaryIO
 
 import numpy as np
-from numpy.lib.array_utils import byte_bounds
 
 from atoll.ir import Array, DType
 from atoll.ir.attributes import fingerprint
+from atoll.ir.pages import release_pages
 from atoll.ir.types import BF16, STRING
 
 from .packer import ALIGNMENT, Packer
@@ -22,7 +21,7 @@ from .packer import ALIGNMENT, Packer
 PACKED_BITS = {"i4": 4, "ui4": 4, "i2": 2}  # several of these share a byte, the first in its lowest bits
 _SMALL = 4096  # bytes up to which a buffer lies among the tables
 _CHUNK = 1 << 20  # bytes that are brought into order at a time
-_TILE = 128  # columns of a transposed matrix that are read together, so that their rows stay in the cache
+_TILE = 32  # columns of a transposed matrix that are read together, so that their rows stay in the cache
 
 
 def stored(array: Array, dtype: DType) -> Array:
@@ -71,8 +70,8 @@ class _Weights:
         for part in _split(self.array):
             yield _in_order(part).reshape(-1).view(np.uint8).data
             if part.flags.c_contiguous:
-                _release(part)
-        _release(self.array)
+                release_pages(part)
+        release_pages(self.array)
 
 
 class Buffers:
@@ -137,7 +136,7 @@ class Buffers:
         """Only arrays that agree in a few elements are read in full to compare them."""
         array = weights.array
         alike = self._alike.setdefault((array.nbytes, array.flat[:: array.size // 4 + 1].tobytes()), {})
-        _release(array)
+        release_pages(array)
         index = next((index for index, other in alike.items() if other.digest == weights.digest), None)
         if index is None:
             alike[index := self._add(weights)] = weights
@@ -157,21 +156,10 @@ def _split(array: Array) -> Iterator[Array]:
 
 
 def _in_order(array: Array) -> Array:
-    if array.ndim != 2 or array.strides[1] <= array.strides[0]:
+    array = array.reshape(len(array), -1)  # a filter with its output channels moved to the front is a matrix too
+    if array.strides[1] <= array.strides[0]:
         return np.ascontiguousarray(array)
     ordered = np.empty(array.shape, array.dtype)
     for start in range(0, array.shape[1], _TILE):
         ordered[:, start : start + _TILE] = array[:, start : start + _TILE]
     return ordered
-
-
-def _release(array: Array) -> None:
-    """Lets the system have back the pages of a mapped file that an array views."""
-    owner: object = array
-    while isinstance(owner, np.ndarray | memoryview):
-        owner = owner.base if isinstance(owner, np.ndarray) else owner.obj
-    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
-        origin = byte_bounds(np.frombuffer(owner, np.uint8))[0]
-        low, high = (address - origin for address in byte_bounds(array))
-        low -= low % mmap.PAGESIZE
-        owner.madvise(mmap.MADV_DONTNEED, low, high - low)

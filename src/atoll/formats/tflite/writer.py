@@ -11,7 +11,7 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from atoll.dialects import func, quant, tf_saved_model, tfl
-from atoll.ir import Loc, Op, Type, Value
+from atoll.ir import AtollError, Loc, Op, Type, Value
 
 from .buffers import Buffers, stored
 from .packer import Packer
@@ -70,8 +70,10 @@ class _Model:
         """The fields of a tensor that its type gives."""
         if (fields := self._types.get(type)) is None:
             dims = tuple(dim if isinstance(dim, int) else -1 for dim in type.shape or ())
+            if (code := _TYPE_CODES.get(quant.storage(type.dtype))) is None or max(dims, default=0) >= 2**31:
+                raise AtollError(f"a .tflite file cannot hold a {type}")
             fields = self._types[type] = {"shape": self.packer.numbers(tuple(map(abs, dims)))}
-            if code := _TYPE_CODES[quant.storage(type.dtype)]:
+            if code:
                 fields["type"] = code
             if -1 in dims:
                 fields["shape_signature"] = self.packer.numbers(dims)

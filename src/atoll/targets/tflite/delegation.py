@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-import numpy as np
-
+from atoll import ir
+from atoll.dialects import tfl
 from atoll.ir import Op, Rules, Value, sizes
 from atoll.ir.types import F32
 from atoll.ops import Builder, decompose, shapes
 
 from .forms import derived_shape
-from .patterns import number, scaled
+from .patterns import number
 
 RULES = Rules()
 MAX_RANK = 6
@@ -54,26 +54,6 @@ def pool_of_one(b: Builder, op: Op) -> Value | None:
     return op.operands[0][:, ::rows, ::columns] if is_plain else None
 
 
-@RULES.on("tf.AddV2")
-def scale_and_shift(b: Builder, op: Op) -> Value | None:
-    """A batch normalisation that follows no layer takes one pass over an image as a depthwise convolution."""
-    product, shift = op.operands
-    if shift.constant is None or not product.sole_user or (found := scaled(product)) is None:
-        return None
-    x, scale = found
-    if x.rank != 4 or not _is_worth_it(x) or not scale.shape == shift.shape == x.shape[3:] or _follows_layer(x):
-        return None
-    weights = np.reshape(shapes.constant(scale), (1, 1, -1, 1))
-    return b.DepthwiseConv2dNative(x, weights, strides=[1] * 4, padding="VALID") + shift
-
-
-def _follows_layer(x: Value) -> bool:
-    """Whether a scale could be folded into weights, as it can behind their bias."""
-    while x.sole_user and (op := x.made_by("tf.AddV2", "tf.Sub")) and op.operands[1].constant is not None:
-        x = op.operands[0]
-    return bool(x.sole_user and x.op and ("Conv" in x.op.name or x.op.name in ("tf.BatchMatMulV2", "tf.Reshape")))
-
-
 @RULES.on("tf.BatchMatMulV2")
 def product_that_may_be_empty(b: Builder, op: Op) -> Value | None:
     """XNNPACK fails on a matrix without rows, such as the steps of a loop that takes none. So each gets one more."""
@@ -97,3 +77,12 @@ def root_that_may_be_zero(b: Builder, op: Op) -> Value | None:
     floor = x.made_by("tf.AddV2", "tf.Maximum")
     is_positive = floor is not None and any((number(operand) or 0) > 0 for operand in floor.operands)
     return None if is_positive or x.dtype is not F32 else 1 / b.Sqrt(x)
+
+
+def keep_nans(module: Op) -> None:
+    """XNNPACK's exponential of NaN is 0. The larger of exp(x) and x is exp(x), or else NaN."""
+    for op in module.walk("tfl.exp"):
+        if op.result.dtype is F32 and op.next is not None:
+            users = set(op.result.uses)
+            larger = tfl.build(ir.Builder(op.next), "maximum", [op.result, *op.operands], op.result.type)
+            op.result.replace_with(larger, where=users.__contains__)

@@ -8,6 +8,7 @@ import numpy as np
 
 from atoll.dialects import tfl
 from atoll.ir import Array, Builder, Op, Rules, Value, function_pass, rewrite
+from atoll.ir.pages import release_pages
 from atoll.ir.types import F32
 
 from .patterns import TrustingBuilder, number
@@ -84,19 +85,16 @@ def scale_or_shift(b: Builder, op: Op) -> Value | None:
     if op.name in ("tfl.add", "tfl.sub"):
         bias = bias + numbers if op.name == "tfl.add" else bias - numbers
     else:
-        # Weights that others use too would be stored twice.
-        if weights.constant is None or not weights.sole_user or not _is_moderate(numbers):
+        with np.errstate(all="ignore"):
+            scales = numbers if op.name == "tfl.mul" else 1 / numbers
+        # Weights that others use too would be stored twice, and extreme scales could make them overflow or vanish.
+        if weights.constant is None or not weights.sole_user or not 2.0**-40 < abs(scales).max() < 2.0**40:
             return None
-        scales = numbers if op.name == "tfl.mul" else 1 / numbers
         operands[1] = tfl.constant(b, weights.constant * scales.reshape(-1, *[1] * (weights.rank - 1 - axis)))
+        release_pages(weights.constant)
         bias = bias * scales
     layer.set_operands([*operands[:position], tfl.constant(b, bias)])
     return x
-
-
-def _is_moderate(scales: Array) -> bool:
-    """Weights scaled by these neither overflow nor vanish."""
-    return bool(((abs(scales) > 2.0**-40) & (abs(scales) < 2.0**40)).all())
 
 
 def _clamp(op: Op) -> tuple[Value, float, float] | None:

@@ -191,6 +191,10 @@ def _variable(b: Builder, op: Op) -> Value:
     return b.create("tf.VarHandleOp", (), [Type(op.result.dtype, ())], attrs).result
 
 
+def _plain_op(name: str, b: Builder, op: Op, *operands: Value) -> list[Value]:
+    return b.op(name, *operands)
+
+
 def _handle(b: Builder, variable: Value) -> Value:
     """A variable may go by a number."""
     if variable.dtype is not t.I32:
@@ -199,37 +203,33 @@ def _handle(b: Builder, variable: Value) -> Value:
     return b.create("tf.VarHandleOp", (), [Type(t.RESOURCE, ())], attrs).result
 
 
-_SHORT: dict[str, Callable[..., Any]] = {
-    "softmax": lambda b, op, x: b.Softmax(x if op["beta"] == 1 else x * op["beta"]),
-    "concatenation": lambda b, op, *parts: b.concat(parts, op["axis"]),
-    "gather": lambda b, op, x, indices: b.GatherV2(x, indices, op["axis"], batch_dims=op["batch_dims"]),
-    "embedding_lookup": lambda b, op, indices, x: b.GatherV2(x, indices, 0),
-    "pad": lambda b, op, x, paddings: b.Pad(x, paddings),
-    "hard_swish": lambda b, op, x: x * b.Relu6(x + 3) * (1 / 6),
-    "prelu": lambda b, op, x, slopes: b.where(x < 0, x * slopes, x),
-    "relu_n1_to_1": lambda b, op, x: _ACTIVATIONS["RELU_N1_TO_1"](b, x),
-    "relu_0_to_1": lambda b, op, x: b.Minimum(b.Maximum(x, 0), 1),
-    "l2_normalization": lambda b, op, x: x / b.Maximum(b.Sqrt(b.Sum(x * x, -1, keep_dims=True)), 1e-6),
-    "quantize": lambda b, op, x: x,
-    "dequantize": lambda b, op, x: b.cast(x, t.F32),
-    "squeeze": lambda b, op, x: b.Squeeze(x, squeeze_dims=op["squeeze_dims"] or []),
-    "split_v": lambda b, op, x, lengths, axis: b.op("SplitV", x, lengths, axis, num_split=op["num_splits"]),
-    "complex_abs": lambda b, op, z: b.ComplexAbs(z, Tout=op.result.dtype),
-    "hashtable_size": lambda b, op, table: b.Reshape(b.LookupTableSizeV2(table), [1]),
-    "shape": lambda b, op, x: b.Shape(x, out_type=op.result.dtype),
-    "read_variable": lambda b, op, variable: b.ReadVariableOp(_handle(b, variable), dtype=_real_type(op.result)),
-    "assign_variable": lambda b, op, variable, x: b.op("AssignVariableOp", _handle(b, variable), x),
-    "rank": lambda b, op, x: b.const(shapes.static(x.rank)),
-}
-for _name, _formula in _SHORT.items():
-    means(_name)(_formula)
+means("softmax")(lambda b, op, x: b.Softmax(x if op["beta"] == 1 else x * op["beta"]))
+means("concatenation")(lambda b, op, *parts: b.concat(parts, op["axis"]))
+means("gather")(lambda b, op, x, indices: b.GatherV2(x, indices, op["axis"], batch_dims=op["batch_dims"]))
+means("embedding_lookup")(lambda b, op, indices, x: b.GatherV2(x, indices, 0))
+means("pad")(lambda b, op, x, paddings: b.Pad(x, paddings))
+means("hard_swish")(lambda b, op, x: x * b.Relu6(x + 3) * (1 / 6))
+means("prelu")(lambda b, op, x, slopes: b.where(x < 0, x * slopes, x))
+means("relu_n1_to_1")(lambda b, op, x: _ACTIVATIONS["RELU_N1_TO_1"](b, x))
+means("relu_0_to_1")(lambda b, op, x: b.Minimum(b.Maximum(x, 0), 1))
+means("l2_normalization")(lambda b, op, x: x / b.Maximum(b.Sqrt(b.Sum(x * x, -1, keep_dims=True)), 1e-6))
+means("quantize")(lambda b, op, x: x)
+means("dequantize")(lambda b, op, x: b.cast(x, t.F32))
+means("squeeze")(lambda b, op, x: b.Squeeze(x, squeeze_dims=op["squeeze_dims"] or []))
+means("split_v")(lambda b, op, x, lengths, axis: b.op("SplitV", x, lengths, axis, num_split=op["num_splits"]))
+means("complex_abs")(lambda b, op, z: b.ComplexAbs(z, Tout=op.result.dtype))
+means("hashtable_size")(lambda b, op, table: b.Reshape(b.LookupTableSizeV2(table), [1]))
+means("shape")(lambda b, op, x: b.Shape(x, out_type=op.result.dtype))
+means("read_variable")(lambda b, op, variable: b.ReadVariableOp(_handle(b, variable), dtype=_real_type(op.result)))
+means("assign_variable")(lambda b, op, variable, x: b.op("AssignVariableOp", _handle(b, variable), x))
+means("rank")(lambda b, op, x: b.const(shapes.static(x.rank)))
 # These take the operands of TensorFlow's op, and no attributes.
 for _name, _tf_name in {
     "expand_dims": "ExpandDims", "select": "Select", "add_n": "AddN", "zeros_like": "ZerosLike",
     "segment_sum": "SegmentSum", "broadcast_args": "BroadcastArgs", "matrix_diag": "MatrixDiag",
     "matrix_set_diag": "MatrixSetDiag", "sparse_to_dense": "SparseToDense",
 }.items():  # fmt: skip
-    means(_name)(lambda b, op, *operands, name=_tf_name: b.op(name, *operands))
+    means(_name)(functools.partial(_plain_op, _tf_name))
 
 
 @infers(tfl.CONST, tfl.QCONST)

@@ -117,7 +117,7 @@ def gated_activation(b: Builder, op: Op) -> Value | None:
     return None
 
 
-def scaled(value: Value) -> tuple[Value, Value] | None:
+def _scaled(value: Value) -> tuple[Value, Value] | None:
     """The varying and the constant factor of a product."""
     product = value.made_by("tf.Mul")
     for x, factor in (product.operands, product.operands[::-1]) if product else ():
@@ -130,7 +130,7 @@ def scaled(value: Value) -> tuple[Value, Value] | None:
 def parametric_relu(b: Builder, op: Op) -> Value | None:
     """relu(x) - slopes * relu(-x)"""
     x = source(op.operands[0], "tf.Relu")
-    if x is None or x.dtype is not F32 or (found := scaled(op.operands[1])) is None:
+    if x is None or x.dtype is not F32 or (found := _scaled(op.operands[1])) is None:
         return None
     mirrored, slopes = found
     if source(source(mirrored, "tf.Relu"), "tf.Neg") is not x or op.result.shape != x.shape or x.rank > 4:

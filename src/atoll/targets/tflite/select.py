@@ -8,9 +8,11 @@ from typing import Any
 import numpy as np
 
 from atoll.dialects import tf, tfl
-from atoll.ir import Builder, Op, PartialShape, Type, Value, function_pass, remove_dead_ops
+from atoll.ir import Builder, Op, PartialShape, Type, Undecided, Value, function_pass, remove_dead_ops
 from atoll.ir import types as t
+from atoll.ir.rewrite import Failures
 from atoll.ops import shapes
+from atoll.passes.refusal import refuse
 
 from .kernels import LITERT
 
@@ -24,14 +26,19 @@ _NO_ACTIVATION = {tfl.ACTIVATION: "NONE"}
 def select_builtins(function: Op) -> None:
     """Replaces the tf ops that --tfl-prepare-tf has left by builtin ops."""
     b = Builder()
+    failures: Failures = {}
     for op in function.walk():
         if op.name in tf.CONSTANTS:
             op.rename(tfl.CONST)
             op.result.constant = op["value"]
         elif selector := _SELECTORS.get(op.name):
-            selector(b.move(op), op)
+            try:
+                selector(b.move(op), op)
+            except Undecided as reason:
+                failures[op] = reason
         elif op.name in LITERT:
             become(op)
+    refuse(failures)
     remove_dead_ops(function)
 
 
