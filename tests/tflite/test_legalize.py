@@ -124,3 +124,8 @@ def test_an_input_of_unknown_rank():
     model = LiteRT(written(lower(module)))
     for x in (normal(2, 3), normal(4), normal(1, 2, 1, 2)):
         np.testing.assert_allclose(model.run({"x0": x})["y0"], np.tanh(x) * 2, rtol=1e-5)
+
+
+@pytest.mark.parametrize("open_axes", [(), (1,)])
+def test_an_empty_complex_tensor(open_axes):
+    assert_lowers(lambda b, z: z[:0] * z[:1], normal(2, 3) * np.complex64(1j), open_axes=open_axes)

@@ -38,6 +38,8 @@ def empty_result(b: Builder, op: Op) -> list[Value] | None:
         return None
     if op.name in ("tf.Const", "tf.Reshape") or op.regions or op.spec.effect is Effect.WRITE:
         return None
+    if op.results[0].dtype.kind == "complex":  # its parts are taken care of, and a reshape would be split into them
+        return None
     return [b.Reshape(b.const([], result.dtype), derived_shape(result)) for result in op.results]
 
 

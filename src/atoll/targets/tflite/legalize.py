@@ -16,7 +16,7 @@ from atoll.passes.refusal import refuse
 from atoll.passes.shapes import algebra
 from atoll.passes.shapes.fold import EXPANDING, FOLDING
 
-from . import delegation, doubles, forms, integers, micro, ranks
+from . import delegation, doubles, forms, integers, micro, ranks, suppression
 from .kernels import ANY_RANK, LITERT, Kernel
 
 _STRUCTURE = ("tf.Const", "tf.Complex", control.IF, control.WHILE, control.YIELD)
@@ -49,7 +49,7 @@ class Runtime(NamedTuple):
 
 
 RUNTIMES = {
-    "litert": Runtime("LiteRT", LITERT, delegation.RULES),
+    "litert": Runtime("LiteRT", LITERT, delegation.RULES + suppression.RULES),
     "micro": Runtime("TFLite Micro", micro.KERNELS, micro.RULES),
 }
 
