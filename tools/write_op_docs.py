@@ -33,9 +33,14 @@ these are its numbers on one thread. |
 | factorisations, solvers, inverse circular functions, `Asinh`, `Acosh` | They take real numbers only. |
 | `AsString`, `StringJoin` | They take constants. `AsString` also takes the result of an `ArgMax`. |
 | `ApproxTopK` | It is exact. |
-| any op on LiteRT | Its default delegate, XNNPACK, takes numbers below 1e-38 for zero. Its `Exp` of NaN is not NaN, \
-so an op that is made of `Exp` may lose a NaN. Its `Sin` and `Cos` lose digits above 1e5. It fails on a matrix \
-product or a `Softmax` where an open size turns out to be 0. |
+| `Conv3D` with SAME padding and a stride beyond the window | It pads as XLA does. TensorFlow's Eigen kernel shifts the \
+window there. |
+| `CombinedNonMaxSuppression`, `CTCBeamSearchDecoder` | Of equal scores the first wins, where TensorFlow leaves the \
+order open. |
+| Fourier transforms | A fixed length takes constants in proportion to it. An open length builds its whole matrix at \
+run time. |
+| `ExtractGlimpse` | It converts with `noise="zero"` only. |
+| any op on LiteRT | Its default delegate, XNNPACK, has limits of its own: see [tflite.md](tflite.md). |
 | `Maximum`, `Max`, `ArgMax`, `TopKV2`, `Relu` and their kin | What they make of a NaN is up to the runtime. |
 
 String processing, Example parsing, image decoding, datasets and `py_func` have no builtin ops. Feed the tensor after

@@ -8,6 +8,7 @@ and with open dimensions.
 import inspect
 import math
 import operator
+import os
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -38,6 +39,7 @@ SIZED_BY_DATA = {"xla open": "cannot fix"}  # results are padded to a bound, whi
 UNBOUNDED = {"xla": "bound|cannot fix"}
 ROWS = {}
 _DOUBLES = ("float64", "complex128")
+_XLA_DRAWS = {"fixed": 4, "open": 1}  # compiling is slow; set ATOLL_ALL_DRAWS for the rest
 _SIZE_FUNCTIONS = {"floordiv": operator.floordiv, "mod": operator.mod, "min": min, "max": max}
 
 
@@ -98,13 +100,24 @@ class Model:
 
     def check(self, stage, shapes):
         """Runs all draws at once, and if that fails, each alone to tell which."""
-        draws = [draw for draw in self.draws if _can_run(draw, stage, shapes)]
+        draws = [draw for draw in self.draws if self._can_run(draw, stage, shapes)]
+        if stage == "xla" and not os.environ.get("ATOLL_ALL_DRAWS"):
+            draws = draws[: _XLA_DRAWS[shapes]]
+        if not draws:
+            return
         if words := self.row.refused.get(f"{stage} {shapes}") or self.row.refused.get(stage):
             with pytest.raises(AtollError, match=words):
                 self._compare(stage, shapes, draws)
-        elif draws and (fault := self._fault(stage, shapes, draws)):
+        elif fault := self._fault(stage, shapes, draws):
             alone = [f"{draw}\n{each}" for draw in draws if (each := self._fault(stage, shapes, [draw]))]
             pytest.fail("\n".join([f"{self.row.name} on {stage}, {shapes} shapes", *(alone or [fault])]), False)
+
+    def _can_run(self, draw, stage, shapes):
+        """LiteRT has no arithmetic in float64, and XLA takes no 0 for an open size."""
+        if stage == "litert":
+            return draw.dtype not in _DOUBLES
+        arrays = [*draw.feeds.values(), *self.answers[draw].values()]
+        return (stage, shapes) != ("xla", "open") or all(map(np.size, arrays))
 
     def _fault(self, *arguments):
         try:
@@ -125,13 +138,6 @@ class Model:
             expected = {name: _plain(array) for name, array in self.answers[draw].items()}
             rtol, atol = max(self.row.rtol * scale, slack), max(self.row.atol * scale, slack)
             assert_same({name: _plain(got[name]) for name in expected}, expected, rtol, atol)
-
-
-def _can_run(draw, stage, shapes):
-    """LiteRT has no arithmetic in float64, and XLA takes no 0 for an open size."""
-    if stage == "litert":
-        return draw.dtype not in _DOUBLES
-    return (stage, shapes) != ("xla", "open") or all(array.size for array in draw.feeds.values())
 
 
 def _plain(data):

@@ -12,7 +12,16 @@ from atoll.ops.table import TABLE
 from tests.ops.harness import ROWS, STAGES, Model
 from tools import write_op_docs
 
-WITHOUT_ROW = []
+# Every row has constants, and test_random.py has the ops that draw numbers.
+WITHOUT_ROW = {
+    "Const",
+    "RandomUniform",
+    "RandomUniformInt",
+    "RandomStandardNormal",
+    "TruncatedNormal",
+    "RandomShuffle",
+    "Multinomial",
+}
 
 for file in sorted((Path(__file__).parent / "rows").glob("*.py")):
     importlib.import_module(f"tests.ops.rows.{file.stem}")
@@ -27,9 +36,11 @@ def test_row(name, tmp_path):
 
 def test_every_op_is_tested():
     """Ops on state and on containers make sense only in programs, which tests/state and tests/containers hold."""
-    in_programs = re.compile(r"Resource|Var[A-Z]|Variable|Table|CopyOnRead|RngRead|TensorList|TensorArray|Stack|Optional")
+    in_programs = re.compile(
+        r"Resource|Var[A-Z]|Variable|Table|CopyOnRead|RngRead|TensorList|TensorArray|Stack|Optional"
+    )
     ops = {name for name in tf.op_names() if f"tf.{name}" in TABLE and not in_programs.search(name)}
-    assert ops - {name.split()[0] for name in ROWS} == set(WITHOUT_ROW)
+    assert ops - {name.split()[0] for name in ROWS} == WITHOUT_ROW
 
 
 def test_the_page_of_ops_is_current():

@@ -131,7 +131,7 @@ def _add(b: Builder, x: Value, y: Value) -> Value:
     return x + y
 
 
-@expands("AddN")
+@expands("AddN", "AccumulateNV2")
 def _add_n(b: Builder, *terms: Value) -> Value | None:
     return None if terms[0].dtype.kind == "variant" else functools.reduce(b.AddV2, terms)
 

@@ -27,6 +27,11 @@ def _matmul_shape(x: Value, y: Value, *, adj_x: bool, adj_y: bool) -> PartialSha
     return (*shapes.broadcast(x.shape[:-2], y.shape[:-2]), rows, columns)
 
 
+@kernel("MatMul")
+def _plain_product(x: Array, y: Array, *, transpose_a: bool, transpose_b: bool) -> Any:
+    return (x.T if transpose_a else x) @ (y.T if transpose_b else y)
+
+
 @shape_rule("MatMul")
 def _plain_shape(x: Value, y: Value, *, transpose_a: bool, transpose_b: bool) -> PartialShape:
     left, right = (v.shape if v.type.shape is not None else (None, None) for v in (x, y))

@@ -27,8 +27,8 @@ def pair(d, low=-4, high=4, among=EDGES):
 
 @row("Abs", "Neg", "Sign", "Square", dtypes=SIGNED)
 @row("Floor", "Ceil", "Round", "IsNan", "IsInf", "IsFinite", dtypes=FLOATS)
-@row("Sqrt", "Rsqrt", "Log1p", "Expm1", "Reciprocal", "Inv", "Tanh", dtypes=FLOATS, atol=1e-37)
-@row("Atan", "Sinh", "Asinh", "Acosh", dtypes=FLOATS, atol=1e-37)
+@row("Sqrt", "Rsqrt", "Exp", "Log1p", "Expm1", "Reciprocal", "Inv", "Tanh", dtypes=FLOATS, atol=1e-37)
+@row("Atan", "Sinh", "Cosh", "Asinh", "Acosh", dtypes=FLOATS, atol=1e-37)
 @row("Erf", "Rint", atol=1e-37)
 @row("Log", "Sigmoid", dtypes=FLOATS, atol=1e-7)
 @row("Erfc", dtypes=FLOATS, rtol=2e-5, atol=1e-37)
@@ -39,11 +39,6 @@ def _(op, d):
 @row("Relu", "Relu6", dtypes=COMMON)
 def _(op, d):
     return op(d.tensor(d.shape(), -8, 8, among=[np.inf, -np.inf]))
-
-
-@row("Exp", "Cosh", dtypes=FLOATS, atol=1e-37)
-def _(op, d):
-    return op(sweep(d, -4, 4, [x for x in WIDE_RANGE if not np.isnan(x)]))  # which XNNPACK's Exp loses
 
 
 @row("Erf doubles", dtypes=("float64",), draws=1, atol=0)

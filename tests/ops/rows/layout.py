@@ -73,6 +73,11 @@ def _(op, d):
     return op(tf.shape(d.tensor(d.shape(), dtype="float32"), d.choice("int32", "int64")), d.tensor([]))
 
 
+@row("ParallelConcat", draws=1)
+def _(op, d):
+    return op([d.tensor([1, 3], fixed=[0, 1]) for _ in "xy"], shape=[2, 3])
+
+
 @row("Empty", draws=3)
 def _(op, d):
     return op(np.int32(d.shape()), "float32", init=True)

@@ -2,10 +2,12 @@
 
 import numpy as np
 import tensorflow as tf
+from tensorflow.compiler.tf2xla.python import xla
 
 from tests.ops.draws import EDGES
 from tests.ops.harness import ANY, COMMON, SIZED_BY_DATA, row
 from tests.ops.rows.layout import NO_STRINGS
+from tests.ops.rows.reductions import in_xla
 
 
 @row("Slice", dtypes=ANY)
@@ -60,7 +62,12 @@ def _(op, d):
 def _(op, d):
     shape = d.shape(1, 3)
     bounds, masks, taken = strided(d, shape, run_time=bool(op.variant))
-    return op(d.tensor(shape, among=EDGES), *bounds, d.tensor(d.choice(taken, d.broadcasting(taken))), **masks)
+    return op(
+        d.tensor(shape, among=EDGES),
+        *bounds,
+        d.tensor(taken if 0 in taken or d.flag() else d.broadcasting(taken)),
+        **masks,
+    )
 
 
 @row("StridedSliceGrad", draws=10)
@@ -122,6 +129,13 @@ def _(op, d):
     return op(d.tensor(shape, among=special), indices, d.tensor(taken, among=special))
 
 
+@row("XlaDynamicUpdateSlice", dtypes=COMMON)
+def _(op, d):
+    shape = d.shape(1, 5, empty=False)
+    update = d.tensor([d.int(1, dim) for dim in shape])
+    return in_xla(xla.dynamic_update_slice)(d.tensor(shape), update, d.tensor([len(shape)], dtype="int32", fixed=[0]))
+
+
 @row("DynamicPartition", dtypes=COMMON, refused=SIZED_BY_DATA)
 def _(op, d):
     shape = d.shape(1)
@@ -158,7 +172,7 @@ def _(op, d):
     shape = d.shape(2, 4, empty=False)
     k, packed = band(d, shape)
     sizes = d.choice(shape[-2:], [-1, -1], [-1, shape[-1]])
-    return op(d.tensor(packed, among=EDGES, fixed=[-2]), k, *sizes, d.tensor([]), **alignment(op, d))
+    return op(d.tensor(packed, among=EDGES, fixed=[-2, -1]), k, *sizes, d.tensor([]), **alignment(op, d))
 
 
 @row("MatrixDiagPartV2", "MatrixDiagPartV3", dtypes=COMMON, draws=8)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 
 import numpy as np
@@ -13,6 +12,7 @@ from atoll.ir.types import F32, dtype_of
 from ..builder import Builder
 from ..table import expands
 from .formulas import approximate, formula, widened
+from .indices import clip
 
 
 @formula("Div")
@@ -53,7 +53,7 @@ formula("IsNan")(lambda b, x: b.NotEqual(x, x))
 formula("IsInf")(lambda b, x: b.Equal(b.Abs(x), math.inf))
 formula("IsFinite")(lambda b, x: b.Abs(x) < math.inf)
 formula("Rint")(lambda b, x: b.Round(x))
-formula("ClipByValue")(lambda b, x, low, high: b.Maximum(b.Minimum(x, high), low))
+formula("ClipByValue")(clip)
 
 
 @formula("ApproximateEqual")
@@ -69,11 +69,6 @@ def magnitude(b: Builder, x: Value) -> Value:
 
 def conjugate(b: Builder, x: Value) -> Value:
     return b.Conj(x) if x.dtype.kind == "complex" else x
-
-
-@expands("AccumulateNV2")
-def _accumulate(b: Builder, *terms: Value) -> Value:
-    return functools.reduce(b.AddV2, terms)
 
 
 @expands("EuclideanNorm")
@@ -108,7 +103,9 @@ def _log_ratio(square: float) -> float:
 @widened
 def _expm1(b: Builder, x: Value) -> Value:
     power = b.Exp(x)
-    return power - 1 if x.dtype.kind == "complex" else b.where(b.Abs(x) > 0.5, power - 1, b.Tanh(x * 0.5) * (power + 1))
+    if x.dtype.kind == "complex":
+        return power - 1
+    return b.where(b.Abs(x) > 0.5, power - 1, b.Tanh(x * 0.5) * (power + 1))
 
 
 # Each takes the function's result, and the gradient with respect to that.

@@ -62,9 +62,12 @@ def _zeta(b: Builder, s: Value, q: Value) -> Value:
     """The first terms are added up, and the Euler-Maclaurin formula gives the rest."""
     is_pole = _is_pole(b, q)
     start = b.where(is_pole, 1, q)
-    count = b.Maximum(b.Ceil(b.Max(b.where(start < 0, -start, 0), list(range(q.rank)))), 0) + _ASYMPTOTIC
-    (head,) = b.repeat(count, [start**-s], lambda i, total: [total + (start + b.cast(i + 1, q.dtype)) ** -s])
-    a = start + count + 1
+    steps, head = b.loop(
+        [b.const(1, q.dtype), start**-s],
+        lambda k, _: anywhere(b, b.Minimum(start, 0) + k < _ASYMPTOTIC),
+        lambda k, total: [k + 1, b.reshape(total + (start + k) ** -s, total.shape)],
+    )
+    a = start + steps
     tail, factor = a / (s - 1) + 0.5, s / a
     for n, number in _BERNOULLI.items():
         tail += factor * (number / math.factorial(n))

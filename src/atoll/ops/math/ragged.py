@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from atoll.ir import Dim, DType, Unsupported, Value
+from atoll.ir import Dim, DType, Unsupported, Value, sizes
 from atoll.ir.types import I32, I64
 
 from .. import shapes
@@ -91,20 +91,19 @@ def _to_tensor(
     if any(given not in (-1, dim) for given, dim in zip(wanted[len(nested) + 1 :], inner, strict=True)):
         raise Unsupported("it resizes axes that are not ragged", "Pad or slice those axes after to_tensor().")
 
-    def size(given: Dim, natural: Value) -> Dim:
-        return shapes.scalar(
-            b.where(b.value(given) < 0, natural, given) if shapes.trusted(given) is None else b.value(given)
-        )
-
     count = nested[0].shape[0] - 1
-    dims = [size(wanted[0], b.value(count))]
+    dims = [_size(b, wanted[0], b.value(count))]
     ids = b.where(b.arange(count) < dims[0], b.arange(count), -1)
     for level, given in zip(_levels(b, nested, values), wanted[1:], strict=False):
-        dims.append(size(given, count_up_to(b, level.places)))
+        dims.append(_size(b, given, count_up_to(b, level.places)))
         parents = b.GatherV2(ids, level.rows, 0)
         ids = b.where((parents >= 0) & (level.places < dims[-1]), parents * dims[-1] + level.places, -1)
     background = b.BroadcastTo(default, [shapes.product(dims), *inner])
     return b.reshape(set_rows(b, background, ids, values), [*dims, *inner])
+
+
+def _size(b: Builder, given: Dim, natural: Value) -> Dim:
+    return given if sizes.is_nonnegative(given) else shapes.scalar(b.where(b.value(given) < 0, natural, given))
 
 
 def _as_splits(b: Builder, partitions: tuple[Value, ...], kinds: list[str]) -> list[Value]:

@@ -71,7 +71,9 @@ def _tensor_scatter_update(b: Builder, x: Value, indices: Value, updates: Value,
 @expands("TensorScatterAdd", "ScatterNdNonAliasingAdd", "TensorScatterSub")
 def _tensor_scatter_add(b: Builder, x: Value, indices: Value, updates: Value, *, op: Op) -> Value:
     sums = b.ScatterNd(indices, updates, x.shape, bad_indices_policy=op["bad_indices_policy"])
-    return x - sums if op.name == "tf.TensorScatterSub" else x | sums if x.dtype.kind == "bool" else x + sums
+    if x.dtype.kind == "bool":
+        return x | sums
+    return x - sums if op.name == "tf.TensorScatterSub" else x + sums
 
 
 @expands("TensorScatterMax", "TensorScatterMin")
@@ -100,7 +102,9 @@ def _set_slice(
     masks = {name: op[name] for name in op.spec.defaults if name.endswith("_mask")}
     items = spans(op, x.rank, *map(contents, bounds))
     if shape is None:
-        shape = b.StridedSlice(x, *bounds, **masks).shape
+        taken = b.StridedSlice(x, *bounds, **masks).shape
+        own = shapes.pad_rank(update.shape, len(taken))[-len(taken) :]
+        shape = tuple(n if isinstance(n, int) and n != 1 else dim for n, dim in zip(own, taken, strict=False))
         update = update if update.shape == shape else b.BroadcastTo(update, shape)
     if x.rank and x.dtype.kind != "string" and all(span is None or span.step == 1 for span in items):
         dims = iter(update.shape)

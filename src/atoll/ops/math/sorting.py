@@ -14,7 +14,7 @@ from ..builder import Builder
 from ..elementwise import elementwise
 from ..shapes import axis_of
 from ..table import expands, fallback, kernel, shape_rule
-from .indices import doubling, flatten, histogram, true_positions
+from .indices import doubling, histogram, true_positions
 
 
 @kernel("TopKV2")
@@ -29,11 +29,6 @@ def _top_k(x: Array, k: Array) -> list[Array]:
 @shape_rule("TopKV2")
 def _top_k_shape(x: Value, k: Value) -> Shape:
     return (*x.shape[:-1], shapes.scalar(k))
-
-
-@expands("TopK")
-def _top_k_v1(b: Builder, x: Value, *, k: int) -> list[Value]:
-    return b.op("TopKV2", x, k)
 
 
 @expands("ApproxTopK")
@@ -151,5 +146,5 @@ def _list_diff(b: Builder, x: Value, y: Value, *, out_idx: DType) -> list[Value]
 
 @expands("InvertPermutation")
 def _invert_permutation(b: Builder, order: Value) -> Value:
-    positions = b.cast(flatten(b, order), I32)
+    positions = b.cast(order, I32)
     return b.cast(b.UnsortedSegmentSum(b.arange(order.shape[0]), positions, order.shape[0]), order.dtype)
