@@ -39,6 +39,9 @@ def passes(target: str, options: Options) -> list[Pass]:
 
 def passes_from_tflite(target: str, options: Options) -> list[Pass]:
     """For a module that is in LiteRT's ops already."""
+    from atoll.targets.tflite import passes_for_builtins
     from atoll.targets.tflite.raising import raise_to_tf
 
-    return [] if target in ("tflite", "mlir") else [raise_to_tf, *passes(target, options)]
+    if target == "tflite":
+        return passes_for_builtins(options)
+    return [] if target == "mlir" else [raise_to_tf, *passes(target, options)]

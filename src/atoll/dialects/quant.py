@@ -6,7 +6,9 @@ import functools
 import re
 from typing import NamedTuple
 
-from atoll.ir import DType
+import numpy as np
+
+from atoll.ir import Array, DType
 from atoll.ir.types import dtype_named
 
 _UNIFORM = r"!quant\.uniform<([iu])(\d+)(<[-\d: ]+>)?:\w+(?::(\d+))?, *\{?([^{}]*)\}?>"
@@ -33,6 +35,24 @@ class Uniform(NamedTuple):
         text = ",".join(float_text(scale) + (f":{zero}" if zero else "") for scale, zero in pairs)
         parameters = f", {text}" if self.axis is None else f":{self.axis}, {{{text}}}"
         return dtype_named(f"!quant.uniform<{storage}:f32{parameters}>")
+
+    def parameters(self, rank: int) -> tuple[Array, Array]:
+        """Scales and zero points, shaped to broadcast against a tensor."""
+        shape = () if self.axis is None else (-1, *[1] * (rank - 1 - self.axis))
+        return np.array(self.scales, np.float32).reshape(shape), np.array(self.zero_points, np.float32).reshape(shape)
+
+    def steps(self, real: Array, scales: Array, zero_points: Array) -> Array:
+        """The nearest integers that can be stored, still as floats."""
+        half = 2 ** (8 * self.storage.numpy.itemsize - 1)
+        lowest = 0 if self.storage.kind == "uint" else -half
+        return np.minimum(np.maximum(np.rint(real / scales) + zero_points, lowest + self.narrow), lowest + 2 * half - 1)
+
+    def encode(self, real: Array) -> Array:
+        return np.asarray(self.steps(real, *self.parameters(real.ndim)), self.storage.numpy)
+
+    def decode(self, stored: Array) -> Array:
+        scales, zero_points = self.parameters(stored.ndim)
+        return np.asarray((stored - zero_points) * scales, np.float32)
 
 
 @functools.cache

@@ -62,6 +62,7 @@ define(QCONST, Effect.NONE, properties=frozenset({"qtype", "value"}))
 define(SPARSE_CONST, Effect.NONE, properties=frozenset({"value"}))
 define(NO_VALUE, Effect.NONE, properties=frozenset({"value"}))
 define(VARIABLE, Effect.READ)  # a tensor that starts at zero, and in which a recurrent op keeps its state
+define("tfl.quantize", Effect.NONE, properties=frozenset({"qtype"}))
 define(IF, Effect.NONE)
 define(WHILE, Effect.NONE, properties=frozenset({"is_stateless"}))
 define(YIELD, terminator=True)

@@ -22,11 +22,15 @@ from .select import select_builtins
 from .state import lower_state
 from .subgraphs import guard_loops, isolate_subgraphs
 
+_TO_SUBGRAPHS: list[Pass] = [renew_state, outline_control_flow, isolate_subgraphs]
+
 
 def passes(options: Options) -> list[Pass]:
     # LiteRT's fused LSTM is slower than the loop in XNNPACK. On a microcontroller, code is dearer than iterations.
     loops = [fuse_lstms, simplify, require_fixed_shapes] if options.runtime == "micro" else [unroll_loops]
+    marking, quantizing = _quantization(options)
     return [
+        *marking,
         *loops,
         lower_state,
         find_layers,
@@ -38,8 +42,26 @@ def passes(options: Options) -> list[Pass]:
         legalize_tf_while,
         reduce_while,
         fuse,
+        *quantizing,
         keep_nans,
-        renew_state,
-        outline_control_flow,
-        isolate_subgraphs,
+        *_TO_SUBGRAPHS,
     ]
+
+
+def passes_for_builtins(options: Options) -> list[Pass]:
+    """For a model that was read from a .tflite file."""
+    _, quantizing = _quantization(options)
+    if not quantizing:
+        return []
+    from .quantize.forms import reopen
+
+    return [reopen, *quantizing, *_TO_SUBGRAPHS]
+
+
+def _quantization(options: Options) -> tuple[list[Pass], list[Pass]]:
+    """The passes on `tf` ops, and those on builtins."""
+    if options.quantize is None and options.io_type is None and options.calibration is None:
+        return [], []
+    from . import quantize
+
+    return quantize.passes(options)

@@ -64,23 +64,17 @@ def activated(b: Builder, op: Op, x: Value) -> Value:
     return _ACTIVATIONS[op[tfl.ACTIVATION]](b, x)
 
 
-def _parameters(uniform: quant.Uniform, x: Value) -> tuple[Array, Array]:
-    shape = () if uniform.axis is None else (-1, *[1] * (x.rank - 1 - uniform.axis))
-    scales, zero_points = np.array([uniform.scales, uniform.zero_points], np.float32)
-    return scales.reshape(shape), zero_points.reshape(shape)
-
-
 def _dequantized(b: Builder, x: Value, dtype: DType) -> Value:
     if (uniform := quant.uniform(dtype)) is None:
         return x
-    scales, zero_points = _parameters(uniform, x)
+    scales, zero_points = uniform.parameters(len(x.type.shape or ()))
     return (b.Cast(x, DstT=t.F32) - zero_points) * scales
 
 
 def _quantized(b: Builder, x: Value, dtype: DType) -> Value:
     if (uniform := quant.uniform(dtype)) is None:
         return x
-    (scales, zero_points), limits = _parameters(uniform, x), np.iinfo(uniform.storage.numpy)
+    (scales, zero_points), limits = uniform.parameters(len(x.type.shape or ())), np.iinfo(uniform.storage.numpy)
     steps = b.Round(x / scales) + zero_points
     return b.cast(b.Minimum(b.Maximum(steps, limits.min + uniform.narrow), limits.max), uniform.storage)
 

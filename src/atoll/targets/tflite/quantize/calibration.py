@@ -1,0 +1,142 @@
+"""Runs the float model on samples, for the range of each tensor and for answers to compare with."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from atoll.dialects import control, quant
+from atoll.ir import Array, Op, UsageError, Value
+
+from ..lstm import LSTM
+from .evaluator import Evaluator, Observer
+from .grids import Range, hull
+
+Sample = tuple[str, Mapping[str, Array]]  # a signature's key, and its inputs
+MAX_PROBES = 8
+_PROBED_ELEMENTS = 20_000_000  # computed in all probes, after which no other is added
+_GLIMPSE = 512  # elements that are kept of a tensor
+_PENDING = 256  # small arrays whose range is taken in one go
+
+
+class Probe(NamedTuple):
+    """A sample with its outputs, and a glimpse of the last contents of each tensor."""
+
+    sample: Sample
+    outputs: dict[str, Array]
+    glimpses: dict[Value, Array]
+
+
+class Calibration(NamedTuple):
+    ranges: dict[Value, Range]
+    cells: dict[Op, Range]  # of the cell state inside each fused LSTM
+    probes: list[Probe]  # the first samples
+
+
+class _Recorder:
+    def __init__(self) -> None:
+        self.ranges: dict[Value, Range] = {}
+        self.pending: dict[Value, list[Array]] = defaultdict(list)
+        self.glimpses: dict[Value, Array] | None = None
+        self.elements = 0
+
+    def __call__(self, value: Value, array: Array) -> Array:
+        arrays = self.pending[value]
+        arrays.append(array)
+        if array.size > _GLIMPSE or (array.base is not None and array.base.nbytes > 16 * _GLIMPSE) or len(arrays) == _PENDING:
+            self.settle(value)
+        if self.glimpses is not None:
+            self.glimpses[value] = glimpse(array)
+            self.elements += array.size
+        return array
+
+    def settle(self, value: Value) -> None:
+        arrays = self.pending.pop(value)
+        array = arrays[0] if len(arrays) == 1 else np.concatenate(arrays, None)
+        if array.size:
+            seen = Range.of(array)
+            self.ranges[value] = hull((seen, self.ranges.get(value, seen)))
+
+
+def calibrate(module: Op, samples: Iterable[Sample], *, only_probes: bool = False) -> Calibration:
+    recorder = _Recorder()
+    evaluator = Evaluator(module, recorder)
+    probes: list[Probe] = []
+    for index, (key, inputs) in enumerate(samples):
+        _check_is_finite(index, inputs)
+        is_probe = index < MAX_PROBES and recorder.elements < _PROBED_ELEMENTS
+        if only_probes and not is_probe:
+            break
+        recorder.glimpses = {} if is_probe else None
+        outputs = evaluator.run(inputs, key)
+        if recorder.glimpses is not None:  # copies, since a generator may fill the same arrays again
+            kept = [{name: np.array(array) for name, array in each.items()} for each in (inputs, outputs)]
+            probes.append(Probe((key, kept[0]), kept[1], {v: a.copy() for v, a in recorder.glimpses.items()}))
+        for value in [value for value in recorder.pending if _may_view(recorder.pending[value][-1], inputs)]:
+            recorder.settle(value)
+    if not probes:
+        raise UsageError("the calibration data holds no samples")
+    for value in list(recorder.pending):
+        recorder.settle(value)
+    cells = {op: recorder.ranges[_cell(evaluator, op)] for op in evaluator.traces if op.name == LSTM}
+    return Calibration(recorder.ranges, cells, probes)
+
+
+def _may_view(array: Array, inputs: Mapping[str, Array]) -> bool:
+    return array.base is not None or any(array is each for each in inputs.values())
+
+
+def _cell(evaluator: Evaluator, lstm: Op) -> Value:
+    return next(evaluator.traces[lstm].walk(control.WHILE)).body.yielded[-1]
+
+
+def _check_is_finite(index: int, inputs: Mapping[str, Array]) -> None:
+    for name, array in inputs.items():
+        if array.dtype.kind == "f" and not np.isfinite(array).all():
+            what = "NaN" if np.isnan(array).any() else "an infinity"
+            raise UsageError(f"calibration sample {index} has {what} in the input '{name}'")
+
+
+def glimpse(array: Array) -> Array:
+    return array if array.size <= _GLIMPSE else array.flat[:: array.size // _GLIMPSE | 1]
+
+
+def replay(module: Op, probes: Iterable[Probe], change: Observer = lambda value, array: array) -> list[Probe]:
+    """The same samples on the module as it is now. Quantised tensors are given as the numbers that they stand for."""
+    glimpses: dict[Value, Array] = {}
+
+    def observe(value: Value, array: Array) -> Array:
+        glimpses[value] = glimpse(array := change(value, array))
+        return array
+
+    evaluator, replayed = Evaluator(module, observe), []
+    for (key, inputs), *_ in probes:
+        outputs = evaluator.run(inputs, key)
+        real = {v: uniform.decode(a) if (uniform := quant.uniform(v.dtype)) else a for v, a in glimpses.items()}
+        replayed.append(Probe((key, inputs), outputs, real))
+        glimpses.clear()
+    return replayed
+
+
+def relative_error(pairs: Iterable[tuple[Array, Array]]) -> float:
+    """Of arrays against those expected: the relative RMS error of floats, or else the share that differs."""
+    error = total = 0.0
+    for actual, expected in pairs:
+        if actual.shape != expected.shape:
+            return 1.0
+        if expected.dtype.kind in "fc":
+            finite = np.isfinite(expected)
+            error += np.square(abs(actual[finite] - expected[finite]), dtype=float).sum()
+            total += np.square(abs(expected[finite]), dtype=float).sum()
+        else:
+            error, total = error + np.sum(actual != expected), total + expected.size
+    ratio = np.nan_to_num(error / total, nan=1) if total else float(error != 0)
+    return float(ratio**0.5 if total and expected.dtype.kind in "fc" else ratio)
+
+
+def tensor_error(value: Value, actual: Iterable[Probe], expected: Iterable[Probe]) -> float:
+    both = ((a.glimpses, e.glimpses) for a, e in zip(actual, expected, strict=True))
+    return relative_error((a[value], e[value]) for a, e in both if value in a and value in e)

@@ -1,0 +1,173 @@
+"""Carries out a plan: ops take and give integers, with conversions wherever two grids, or a grid and floats, meet."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from atoll.dialects import quant, tfl
+from atoll.dialects.quant import Uniform
+from atoll.ir import Array, Block, Builder, Op, Type, Value
+from atoll.ir.types import F32, I8, I16, I32, I64
+
+from .. import lstm
+from ..fuse import LAYERS
+from .grids import Range, grid, quantized_constant, symmetric_grid
+from .kernels import KERNELS, TRAINED, data_operands, finest_scale, floats
+from .planning import Plan
+from .weights import Weights, after, dequantized
+
+_BIAS = {I8: (I32, 2.0**30), I16: (I64, 2.0**40)}  # its type, and the steps that leave its accumulator room
+
+
+def quantized(b: Builder, x: Value, uniform: Uniform) -> Value:
+    type = x.type._replace(dtype=uniform.dtype)
+    return tfl.build(b, "quantize", [x], type, qtype=type.plain)
+
+
+def grid_of(value: Value) -> Uniform:
+    uniform = quant.uniform(value.dtype)
+    assert uniform is not None
+    return uniform
+
+
+class Rewriter:
+    """Values keep their identity and change their type, so that they can be compared with what they were."""
+
+    def __init__(self, plan: Plan, weights: Weights, cells: Mapping[Op, Range]) -> None:
+        self.plan, self.weights, self.cells = plan, weights, cells
+        self._converted: dict[tuple[Value, Uniform | None], Value] = {}
+
+    def function(self, function: Op, integer_inputs: bool, integer_outputs: bool) -> None:
+        body = function.body
+        for arg in floats(body.args) if integer_inputs else ():
+            self._enter(arg)
+        self._block(body)
+        outputs = [self._integer(x) if integer_outputs and self._has_grid(x) else x for x in body.yielded]
+        b = Builder(body.terminator)
+        pairs = zip(body.yielded, outputs, strict=True)
+        body.terminator.set_operands(
+            [dequantized(b, new) if old in self.plan.values or new is not old else old for old, new in pairs]
+        )
+
+    def _has_grid(self, value: Value) -> bool:
+        return value in self.plan.values or (value.dtype is F32 and not self.plan.flaw(value))
+
+    def _enter(self, arg: Value) -> None:
+        """An input that will be given as integers is quantised once, for all its users."""
+        if self._has_grid(arg):
+            users, integers = set(arg.uses), quantized(after(arg), arg, self.plan.grid(arg))
+            self.plan.values[integers] = None
+            arg.replace_with(integers, where=users.__contains__)
+
+    def _block(self, block: Block) -> None:
+        for op in block.ops[:-1]:
+            if op.regions:
+                self._control_flow(op)
+            elif op in self.plan.ops:
+                self._op(op)
+            elif op.name != "tfl.shape" and any(operand in self.plan.values for operand in op.operands):
+                op.set_operands([self._on(operand, None) for operand in op.operands])
+
+    def _control_flow(self, op: Op) -> None:
+        grids = [self.plan.grid(result) if result in self.plan.values else None for result in op.results]
+        for values in (op.results, *(region.args for region in op.regions)):
+            for value, uniform in zip(values, grids, strict=False):
+                if uniform:
+                    _retype(value, uniform)
+        for region in op.regions:
+            self._block(region)
+        for feeder in (op, op.body.terminator) if op.name == tfl.WHILE else (r.terminator for r in op.regions):
+            feeder.set_operands(list(map(self._on, feeder.operands, grids)))
+
+    def _op(self, op: Op) -> None:
+        results, data = floats(op.results), self._reals(op)
+        if op.name == "tfl.assign_variable":
+            anchor = self.plan.variables[op.operands[0].op["shared_name"]]  # type: ignore[index]
+            op.set_operand(1, self._on(op.operands[1], self.plan.grid(anchor)))
+            return
+        uniform = self.plan.grid(results[0]) if results else None
+        is_shared = KERNELS[op.name].shares or op.name == TRAINED
+        op.set_operands(
+            [x if x not in data else self._on(x, uniform) if is_shared else self._integer(x) for x in op.operands]
+        )
+        if op.name in LAYERS:
+            self._layer(op)
+        elif op.name == lstm.LSTM:
+            self._lstm(op, self.plan.grid(op.result))
+        elif op.name in ("tfl.add", "tfl.sub") and self.plan.goal.storage is I16:
+            op.attrs["pot_scale_int16"] = False
+        elif op.name == TRAINED:
+            op.rename("tfl.quantize")
+            op.attrs = {}
+        if uniform:
+            finest = finest_scale(op) if op.name in KERNELS else 0
+            coarser = grid(uniform.storage, finest, *uniform.zero_points)
+            for result in results:
+                _retype(result, coarser if finest > uniform.scales[0] else uniform)
+
+    def _reals(self, op: Op) -> set[Value]:
+        is_layer = op.name in (*LAYERS, lstm.LSTM)
+        return (
+            set(data_operands(op)) if is_layer else {x for x in op.operands if x.dtype is F32 or x in self.plan.values}
+        )
+
+    def _layer(self, op: Op) -> None:
+        (axis, position), (x,) = LAYERS[op.name], data_operands(op)
+        has_bias = len(op.operands) > position and op.operands[position].type != tfl.NONE
+        self._weights_and_bias(op, x, 1, position if has_bias else None, axis)
+
+    def _weights_and_bias(self, op: Op, x: Value, weights_at: int, bias_at: int | None, axis: int | None) -> None:
+        """A bias is added to the accumulator, so it has that scale. Weights get coarser if it would not fit."""
+        (scale,), (storage, steps) = grid_of(x).scales, _BIAS[self.plan.goal.storage]
+        bias = None if bias_at is None else op.operands[bias_at].constant
+        least: Array | float = 0
+        if bias is not None:
+            least = (abs(bias).max() if axis is None else abs(bias).reshape(-1)) / (scale * steps)
+        weights = self.weights.symmetric(op.operands[weights_at], axis, least)
+        op.set_operand(weights_at, weights)
+        if bias is not None and bias_at is not None:
+            uniform = symmetric_grid(storage, np.array(grid_of(weights).scales, np.float32) * np.float32(scale), 0)
+            op.set_operand(bias_at, quantized_constant(Builder(op), bias.reshape(-1).astype(float), uniform))
+
+    def _lstm(self, op: Op, hidden: Uniform) -> None:
+        """Its cell has 16 bits, on a scale that is a power of two."""
+        for gate in range(4):
+            self._weights_and_bias(op, op.operands[0], lstm.INPUT_WEIGHTS.start + gate, lstm.BIASES.start + gate, None)
+            self._weights_and_bias(op, op.operands[0], lstm.RECURRENT_WEIGHTS.start + gate, None, None)
+        whole_bits = min(math.ceil(math.log2(max(self.cells[op].peak, 1))) + 1, 6) if op in self.cells else 6
+        for position, uniform in enumerate((hidden, grid(I16, 2.0 ** (whole_bits - 15))), lstm.STATE.start):
+            op.set_operand(position, self._on(op.operands[position], uniform))
+        op.attrs["intermediates"] = [*[Type(F32, (0,))] * 4, Type(hidden.dtype, (0,))]
+
+    def _integer(self, value: Value) -> Value:
+        return value if value in self.plan.values else self._on(value, self.plan.grid(value))
+
+    def _on(self, value: Value, uniform: Uniform | None) -> Value:
+        """A value on this grid, or else as floats. It is converted where it is made, so not in each iteration."""
+        if quant.uniform(value.dtype) == uniform or (uniform is None and value not in self.plan.values):
+            return value
+        if (value, uniform) not in self._converted:
+            self._converted[value, uniform] = self._convert(value, uniform)
+        return self._converted[value, uniform]
+
+    def _convert(self, value: Value, uniform: Uniform | None) -> Value:
+        if uniform is None:
+            return dequantized(after(value), value)
+        if value.made_by(tfl.CONST):
+            return self.weights.on(value, uniform)
+        type = value.type._replace(dtype=uniform.dtype)
+        if value.made_by(tfl.VARIABLE):
+            return after(value).create(tfl.VARIABLE, (), [type]).result
+        fill = value.made_by("tfl.fill")
+        if fill and fill.operands[1].made_by(tfl.CONST) and not (self.plan.goal.micro and uniform.storage is I16):
+            return tfl.build(after(value), "fill", [fill.operands[0], self._on(fill.operands[1], uniform)], type)
+        return quantized(after(value), value, uniform)
+
+
+def _retype(value: Value, uniform: Uniform) -> None:
+    value.type, value.constant = value.type._replace(dtype=uniform.dtype), None
+    if value.op:
+        value.op.attrs.pop(tfl.TENSOR, None)  # it may hold the range that another tool saw

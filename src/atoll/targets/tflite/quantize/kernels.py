@@ -1,0 +1,92 @@
+"""What the integer kernels of LiteRT and TFLite Micro ask of their tensors' grids."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+from atoll.dialects import quant
+from atoll.dialects.quant import Uniform
+from atoll.ir import DType, Op, Value
+from atoll.ir.types import F32, I8, I16
+
+from ..fuse import LAYERS
+from ..lstm import LSTM
+from .grids import grid
+
+TRAINED = "tfl.fake_quant"  # marks a tensor with the range that it was trained for
+_BOTH, _ONLY_8, _NEITHER = (I8, I16), (I8,), ()
+_MAX_GAIN = 64  # of a kernel's multiplier. A little beyond it, some overflow, and XNNPACK fails to load the model.
+
+
+class Kernel(NamedTuple):
+    litert: tuple[DType, ...] = _BOTH
+    micro: tuple[DType, ...] = _BOTH
+    shares: bool = False  # its operands and results all have one grid
+    fixed: Mapping[DType, Uniform] = {}  # the grid that its result must have
+    unit: Callable[[Sequence[float]], float] | None = None  # of its accumulator, from the scales of its operands
+
+
+def _product(scales: Sequence[float]) -> float:
+    return math.prod(scales[:2])
+
+
+def _each(kernel: Kernel, *names: str) -> dict[str, Kernel]:
+    return {f"tfl.{name}": kernel for name in names}
+
+
+_SIGNED = {I8: grid(I8, 2**-7), I16: grid(I16, 2**-15)}
+_PROBABILITY = {I8: grid(I8, 2**-8, -128), I16: grid(I16, 2**-15)}
+KERNELS = {
+    **_each(Kernel(unit=_product), "fully_connected", "conv_2d", "depthwise_conv_2d", "transpose_conv"),
+    **_each(Kernel(unit=_product), "mul", "batch_matmul"),
+    **_each(Kernel(unit=max), "add", "sub", "mean", "sum", "relu", "leaky_relu", "abs"),
+    **_each(Kernel(micro=_ONLY_8, unit=max), "relu6"),
+    **_each(Kernel(_ONLY_8, _ONLY_8, unit=max), "hard_swish", "prelu"),
+    **_each(Kernel(_ONLY_8, _NEITHER, unit=max), "relu_n1_to_1", "relu_0_to_1"),
+    **_each(Kernel(_ONLY_8, _ONLY_8, unit=lambda scales: max(scales) ** 2), "squared_difference"),
+    **_each(Kernel(), "rsqrt"),
+    **_each(Kernel(micro=_NEITHER), "exp", "log", "sqrt"),
+    **_each(Kernel(_ONLY_8, _NEITHER), "gelu"),
+    **_each(Kernel(_ONLY_8, _ONLY_8), "elu", "arg_max", "arg_min", TRAINED[4:]),
+    **_each(Kernel(_ONLY_8, _NEITHER), "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
+    **_each(Kernel(_ONLY_8), LSTM[4:]),
+    **_each(Kernel(fixed=_PROBABILITY), "logistic", "softmax"),
+    **_each(Kernel(fixed=_SIGNED), "tanh"),
+    **_each(Kernel(_ONLY_8, _ONLY_8, fixed=_SIGNED), "l2_normalization"),
+    **_each(Kernel(_ONLY_8, _ONLY_8, fixed={I8: grid(I8, 2**-4, 127)}), "log_softmax"),
+    **_each(
+        Kernel(shares=True),
+        *("reshape", "squeeze", "expand_dims", "transpose", "slice", "strided_slice", "concatenation", "pack"),
+        *("unpack", "split", "split_v", "pad", "padv2", "reverse_v2", "broadcast_to", "select_v2", "maximum"),
+        *("minimum", "max_pool_2d", "average_pool_2d", "resize_nearest_neighbor", "dynamic_update_slice"),
+        *("read_variable", "assign_variable"),
+    ),
+    **_each(
+        Kernel(micro=_ONLY_8, shares=True),
+        *("gather", "gather_nd", "mirror_pad", "reduce_max", "reduce_min", "resize_bilinear", "fill"),
+        *("space_to_batch_nd", "batch_to_space_nd"),
+    ),
+    **_each(Kernel(_ONLY_8, _ONLY_8, shares=True), "space_to_depth", "depth_to_space"),
+    **_each(Kernel(micro=_NEITHER, shares=True), "select", "topk_v2"),
+    **_each(Kernel(_ONLY_8, _NEITHER, shares=True), "tile"),
+}
+
+
+def data_operands(op: Op) -> list[Value]:
+    """The float operands that are neither weights nor a bias."""
+    if op.name in LAYERS or op.name == LSTM:
+        return [op.operands[2 if op.name == "tfl.transpose_conv" else 0]]
+    return floats(op.operands)
+
+
+def floats(values: Sequence[Value]) -> list[Value]:
+    return [value for value in values if value.dtype is F32]
+
+
+def finest_scale(op: Op) -> float:
+    """For the result of an op whose operands are quantised."""
+    unit = KERNELS[op.name].unit
+    scales = [max(uniform.scales) for value in op.operands if (uniform := quant.uniform(value.dtype))]
+    return unit(scales) / _MAX_GAIN if unit else 0

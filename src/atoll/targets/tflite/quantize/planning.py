@@ -1,0 +1,210 @@
+"""Decides which ops compute on integers, and on which grid each tensor lies."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from atoll.dialects import control, func, tfl
+from atoll.dialects.quant import Uniform
+from atoll.ir import Block, DType, Op, Value
+from atoll.ir.types import F32
+
+from ..fuse import LAYERS
+from ..lstm import LSTM, STATE
+from .grids import Range, grid_for, hull, reach
+from .kernels import KERNELS, TRAINED, data_operands, floats
+from .ranges import flaw
+from .weights import is_table
+
+_VARIABLE_OPS = ("tfl.read_variable", "tfl.assign_variable")
+
+
+class Goal(NamedTuple):
+    storage: DType  # of activations
+    micro: bool
+    strict: bool  # no float op may remain, whatever that costs in accuracy
+    trained: bool  # the model simulated quantisation as it was trained
+
+
+@dataclass(eq=False)
+class _Group:
+    """Tensors on one grid."""
+
+    span: Range
+    fixed: Uniform | None = None
+    symmetric: bool = False
+    merged_into: _Group | None = None
+
+
+class Plan:
+    """`barred` holds the ops that have to stay float, each with the reason."""
+
+    def __init__(self, module: Op, ranges: Mapping[Value, Range], goal: Goal, barred: Mapping[Op, str]) -> None:
+        self.goal, self.barred, self.ranges = goal, barred, dict(ranges)
+        self.ops: set[Op] = set()  # that compute on integers
+        self.values: dict[Value, None] = {}  # that are made as integers
+        self.reasons: dict[Op, str] = {}  # why the others do not
+        self.variables: dict[str, Value] = {}  # a value on the grid of each
+        self._groups: dict[Value, _Group] = {}
+        for function in func.functions(module):
+            self._visit(function.body)
+            self._quantize_early(function)
+
+    def grid(self, value: Value) -> Uniform:
+        group = self._group(value)
+        return group.fixed or grid_for(group.span, self.goal.storage, group.symmetric)
+
+    def flaw(self, value: Value) -> str | None:
+        """Why it can have no grid."""
+        span = self._range(value)
+        if span and not (span.width or self.goal.strict or value.constant is not None):
+            return "a tensor was zero in every sample, so its range is unknown"
+        return flaw(span, self.goal.strict)
+
+    def _range(self, value: Value) -> Range | None:
+        if value not in self.ranges and value.constant is not None:
+            self.ranges[value] = hull([Range.of(value.constant)])
+        return self.ranges.get(value)
+
+    def _visit(self, block: Block) -> None:
+        for op in block.ops[:-1]:
+            if op.name == tfl.WHILE:
+                self._loop(op)
+            elif op.name == tfl.IF:
+                self._branch(op)
+            elif op.operands and op.name != "tfl.shape" and floats([*op.operands, *op.results]):
+                self._infer_ranges(op)
+                if reason := self._why_float(op):
+                    self.reasons[op] = reason
+                elif self._is_worth_it(op):
+                    self._adopt(op)
+
+    def _infer_ranges(self, op: Op) -> None:
+        """What follows without samples."""
+        kernel, spans = KERNELS.get(op.name), [span for x in floats(op.operands) if (span := self._range(x))]
+        for result in floats(op.results):
+            if kernel and result not in self.ranges and spans and len(spans) == len(floats(op.operands)):
+                if fixed := kernel.fixed.get(self.goal.storage):
+                    self.ranges[result] = reach(fixed)
+                elif kernel.shares:
+                    self.ranges[result] = hull(spans)
+
+    def _why_float(self, op: Op) -> str | None:
+        kernel, goal = KERNELS.get(op.name), self.goal
+        if op.name == TRAINED:
+            return None
+        if kernel is None or goal.storage not in (kernel.micro if goal.micro else kernel.litert):
+            return f"{'TFLite Micro' if goal.micro else 'LiteRT'} has no {goal.storage.label} kernel for it"
+        if op in self.barred:
+            return self.barred[op]
+        if op.name in _VARIABLE_OPS and not (goal.strict and op.operands[0].made_by("tfl.var_handle")):
+            return "a variable would drift from call to call"
+        data = data_operands(op)
+        parameters = [x for x in op.operands[: STATE.start] if x.dtype is F32 and x not in data]
+        if op.name in (*LAYERS, LSTM) and op.operands[1] not in parameters:
+            return "its weights are no float constants"
+        if any(x.constant is None or not np.isfinite(Range.of(x.constant)).all() for x in parameters):
+            return "its weights are computed, or are not finite"
+        return next(filter(None, map(self.flaw, [*data, *floats(op.results)])), None)
+
+    def _is_worth_it(self, op: Op) -> bool:
+        """To quantise floats only to move them would gain nothing."""
+        if self.goal.strict or op.name == TRAINED or is_table(op):
+            return True
+        if KERNELS[op.name].shares or not floats(op.results):
+            return any(operand in self.values for operand in op.operands)
+        return True
+
+    def _quantize_early(self, function: Op) -> None:
+        """What is only moved on its way to integer ops is moved as integers."""
+        for op in reversed(list(function.walk())):
+            is_open = op.name in KERNELS and op not in self.ops and op not in self.reasons and floats(op.results)
+            if is_open and all(user in self.ops for result in op.results for user in result.uses):
+                self._adopt(op)
+
+    def _adopt(self, op: Op) -> None:
+        kernel, results = KERNELS[op.name], floats(op.results)
+        self.ops.add(op)
+        self.values.update(dict.fromkeys(results))
+        if op.name == TRAINED:
+            self._group(op.result).fixed = grid_for(self.ranges[op.result], self.goal.storage)
+            self._offer(op.operands, op.result)
+        elif kernel.fixed:
+            self._group(op.result).fixed = kernel.fixed[self.goal.storage]
+        elif op.name in _VARIABLE_OPS:
+            self._variable(op, *results, *floats(op.operands))
+        elif kernel.shares:
+            for result in results[1:]:
+                self._join(result, results[0])
+            self._offer(floats(op.operands), results[0])
+        elif op.name == "tfl.batch_matmul" and not self.goal.micro:  # XNNPACK takes it only so
+            group = self._group(op.operands[1])
+            group.symmetric = group.span.peak < 0.6 * group.span.width
+
+    def _variable(self, op: Op, value: Value) -> None:
+        handle = op.operands[0].op
+        assert handle is not None
+        if (anchor := self.variables.get(handle["shared_name"])) is None:
+            anchor = self.variables[handle["shared_name"]] = Value(value.type, 0)
+            self.ranges[anchor] = self.ranges[value]
+        if value in op.results:
+            self._join(value, anchor, force=True)
+        else:
+            self._offer([value], anchor)
+
+    def _loop(self, loop: Op) -> None:
+        slots = [slot for slot in control.carried(loop) if slot.result.dtype is F32 and loop not in self.barred]
+        slots = [slot for slot in slots if not any(map(self.flaw, (slot.in_cond, slot.next)))]
+        for slot in slots:
+            self.values.update(dict.fromkeys((slot.in_cond, slot.in_body, slot.result)))
+            self.ranges[slot.in_body] = self.ranges[slot.result] = self.ranges[slot.in_cond]
+            self._join(slot.in_body, slot.in_cond)
+            self._join(slot.result, slot.in_cond)
+        for region in loop.regions:
+            self._visit(region)
+        for slot in slots:
+            self._offer([slot.next, slot.init], slot.result)
+
+    def _branch(self, branch: Op) -> None:
+        for region in branch.regions:
+            self._visit(region)
+        for result in floats(branch.results):
+            sources = [region.yielded[result.index] for region in branch.regions]
+            is_wanted = self.goal.strict or any(source in self.values for source in sources)
+            if is_wanted and branch not in self.barred and not any(map(self.flaw, sources)):
+                self.values[result] = None
+                self.ranges[result] = hull(self.ranges[source] for source in sources)
+                self._offer(sources, result)
+
+    def _offer(self, sources: Sequence[Value], target: Value) -> None:
+        """Puts on the target's grid those sources that lose little by it. The others will be requantised."""
+        computed = [source for source in sources if source.constant is None and not self.flaw(source)]
+        for source in computed:
+            own, joint = self._group(source).span, self._group(target).span
+            if len(sources) == 1 or source.sole_user or hull((own, joint)).width <= 2 * own.width:
+                self._join(source, target)
+
+    def _join(self, first: Value, second: Value, force: bool = False) -> None:
+        a, b = self._group(first), self._group(second)
+        span, fixed = hull((a.span, b.span)), a.fixed or b.fixed
+        if a is b or (a.fixed and b.fixed and a.fixed != b.fixed):
+            return
+        if fixed and span.within(reach(fixed)) != span:
+            if not force:
+                return
+            fixed = None
+        b.span, b.fixed, b.symmetric, a.merged_into = span, fixed, a.symmetric or b.symmetric, b
+
+    def _group(self, value: Value) -> _Group:
+        if (group := self._groups.get(value)) is None:
+            span = self._range(value)
+            assert span is not None
+            group = self._groups[value] = _Group(span)
+        while group.merged_into is not None:
+            group.merged_into = group.merged_into.merged_into or group.merged_into
+            group = group.merged_into
+        return group

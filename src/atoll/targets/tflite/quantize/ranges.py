@@ -1,0 +1,113 @@
+"""What is made of the ranges that calibration saw: which part of each matters, and where no grid will do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+
+from atoll.dialects import control, tfl
+from atoll.ir import DType, Op, Value
+from atoll.ir.types import F32, I8
+
+from ..fuse import LAYERS
+from .grids import EVERYTHING, Range, grid_for, hull
+from .kernels import KERNELS, TRAINED, floats
+
+# Beyond these, a function changes by less than a step of its 8-bit result. At 16 bits they are twice as wide.
+_SATURATION = {"tfl.logistic": Range(-6.5, 6.5), "tfl.tanh": Range(-3.5, 3.5)}
+_AVERAGING = ("tfl.average_pool_2d", "tfl.resize_bilinear", "tfl.topk_v2", "tfl.assign_variable")
+_STEPWISE = ("cast", "floor", "ceil", "round", "floor_mod", "floor_div", "bucketize", "sin", "cos", "bitcast")
+_STEEP = {"tfl.log": 0, "tfl.rsqrt": 0, "tfl.sqrt": 0, "tfl.div": 1}  # near zero, in this operand
+_CHOICES = ("tfl.arg_max", "tfl.arg_min", "tfl.topk_v2")
+_MASK = -5e3  # such a number stands for minus infinity
+
+
+def useful_ranges(module: Op, seen: Mapping[Value, Range], storage: DType) -> dict[Value, Range]:
+    """Each range, less what makes no difference to any user. A trained range takes the place of what was seen."""
+    ranges = dict(seen)
+    needed: dict[Value, Range] = {}
+    for op in reversed(list(module.walk())):
+        for value in floats([*op.results, *(arg for region in op.regions for arg in region.args)]):
+            if op.name == TRAINED:
+                ranges[value] = Range(op["min"], op["max"])
+            elif (limits := needed.get(value, EVERYTHING)) != EVERYTHING:
+                ranges[value] = seen.get(value, EVERYTHING).within(limits)
+        domain = _domain(op, needed, storage)
+        for value in floats(op.operands):
+            needed[value] = hull((domain, needed.get(value, domain)))
+    return ranges
+
+
+def _domain(op: Op, needed: Mapping[Value, Range], storage: DType) -> Range:
+    """Its results stay as good if its operands are clamped to this."""
+    if op.name == TRAINED:
+        return Range(op["min"], op["max"])
+    if op.name in _SATURATION:
+        return Range(*(end * (1 if storage is I8 else 2) for end in _SATURATION[op.name]))
+    if op.name in KERNELS and KERNELS[op.name].shares and op.name not in _AVERAGING:
+        return hull(needed.get(result, EVERYTHING) for result in op.results)
+    return EVERYTHING
+
+
+def flaw(span: Range | None, strict: bool) -> str | None:
+    """Why a tensor with this range gets no grid."""
+    if span is None:
+        return "no sample reached it, and it has no trained range"
+    if not math.isfinite(span.width):
+        return "a tensor holds infinities or NaN"
+    if not strict and span.low <= _MASK and span.high < -span.low / 100:
+        return "a tensor holds a mask of large negative numbers"
+    return None
+
+
+def delicate_ops(module: Op, ranges: Mapping[Value, Range], storage: DType) -> dict[Op, str]:
+    """The ops that have integer kernels but would lose too much in them, each with the reason."""
+    reasons: dict[Op, str] = {}
+    exact: set[Value] = set()
+    fine: set[Value] = set()
+    for op in reversed(list(module.walk())):
+        operands = [] if op.name in LAYERS else floats(op.operands)
+        if op.name[4:] in _STEPWISE or exact.intersection(op.results):
+            exact.update(operands)
+            reasons[op] = "its result is rounded or wrapped later, so a step would change it"
+        elif fine.intersection(op.results):
+            width = ranges.get(op.results[0], EVERYTHING).width
+            fine.update(x for x in operands if x in ranges and width / 2 <= ranges[x].width <= width * 2)
+            reasons[op] = "a root, logarithm or quotient needs small numbers that a grid would lose"
+        elif op.name in _STEEP and _comes_near_zero(ranges.get(x := op.operands[_STEEP[op.name]]), storage):
+            fine.add(x)
+            reasons[op] = "a root, logarithm or quotient needs small numbers that a grid would lose"
+        elif op.name == "tfl.softmax" and storage is I8 and _is_long(op.result):
+            reasons[op] = "steps of 1/256 are too coarse for so many probabilities"
+        elif operands and op.results and op.results[0].dtype.kind == "bool":
+            reasons[op] = "rounding would change what a comparison gives"
+    return reasons
+
+
+def _comes_near_zero(span: Range | None, storage: DType) -> bool:
+    return span is not None and math.isfinite(span.width) and span.low < 4 * grid_for(span, storage).scales[0]
+
+
+def _is_long(probabilities: Value) -> bool:
+    count = (probabilities.type.shape or (None,))[-1]
+    return not isinstance(count, int) or count > 32
+
+
+def loops_steered_by_floats(module: Op) -> Iterator[Op]:
+    """A loop that runs until a float gets somewhere may never end on a grid."""
+    for loop in module.walk(tfl.WHILE):
+        slots = control.carried(loop)
+        sources = {arg: slot.next for slot in slots for arg in (slot.in_cond, slot.in_body)}
+        pending, seen = [loop.regions[0].yielded[0]], set()
+        while pending:
+            value = pending.pop()
+            if value in seen or not any(region.contains(value.block) for region in loop.regions):
+                continue
+            seen.add(value)
+            if value.dtype is F32:
+                yield loop
+                break
+            if value in sources:
+                pending.append(sources[value])
+            elif (op := value.op) is not None and op.name not in (*_CHOICES, "tfl.shape"):
+                pending += [*op.operands, *(each for region in op.regions for each in region.yielded)]
