@@ -60,6 +60,8 @@ def _explain(op: Op, reason: Undecided | Unsupported) -> tuple[str, str]:
         return (str(reason), _FIX_SHAPES) if isinstance(reason, Undecided) else (reason.cause, reason.fix)
     if op.name in ("tf.Placeholder", "tf.PlaceholderV2"):
         return "the outputs depend on this placeholder, which is no input", "Name it in --inputs."
+    if op.name == "tf.XlaCallModule":
+        return "it holds a program that JAX compiled to StableHLO", "Export the model with TensorFlow as the back end."
     if not op.spec.registered:
         return "this is a custom op", "Define it in a module of your own (docs/extending.md), and pass --plugin."
     for words, cause in (

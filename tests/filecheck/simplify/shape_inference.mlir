@@ -49,3 +49,26 @@ func.func @contradiction(%x: tensor<2x3xf32>) -> tensor<*xf32> {
   %0 = "tf.BatchMatMulV2"(%x, %x) : (tensor<2x3xf32>, tensor<2x3xf32>) -> tensor<*xf32>
   return %0 : tensor<*xf32>
 }
+
+// -----
+
+// CHECK-LABEL: func private @each(%arg0: tensor<5xf32>, %arg1: tensor<2x1xf32>) -> tensor<2x5xf32>
+func.func @mapped(%rows: tensor<9x5xf32>, %scale: tensor<2x1xf32>) {
+  %0 = "tf.TensorSliceDataset"(%rows) {output_shapes = [#tf_type.shape<5>]} : (tensor<9x5xf32>) -> tensor<!tf_type.variant>
+  %1 = "tf.MapDataset"(%0, %scale) {f = @each} : (tensor<!tf_type.variant>, tensor<2x1xf32>) -> tensor<!tf_type.variant>
+  return
+}
+func.func private @each(%row: tensor<*xf32>, %scale: tensor<*xf32>) -> tensor<*xf32> {
+  %0 = "tf.Mul"(%row, %scale) : (tensor<*xf32>, tensor<*xf32>) -> tensor<*xf32>
+  return %0 : tensor<*xf32>
+}
+
+// -----
+
+// CHECK-LABEL: func @restored
+// CHECK: "tf.RestoreV2"{{.*}} -> tensor<7xf32>
+func.func @restored(%path: tensor<!tf_type.string>, %key: tensor<1x!tf_type.string>, %v: tensor<!tf_type.resource<tensor<7xf32>>>) {
+  %0 = "tf.RestoreV2"(%path, %key, %key) : (tensor<!tf_type.string>, tensor<1x!tf_type.string>, tensor<1x!tf_type.string>) -> tensor<*xf32>
+  "tf.AssignVariableOp"(%v, %0) : (tensor<!tf_type.resource<tensor<7xf32>>>, tensor<*xf32>) -> ()
+  return
+}

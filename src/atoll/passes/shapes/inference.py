@@ -22,6 +22,7 @@ from ..containers.families import Families
 from ..control_flow.inline import inline
 from ..control_flow.to_regions import functional_to_regions
 from . import executor  # noqa: F401 (the rules of tf_executor's ops)
+from .datasets import spell_out_calls
 
 _STANDS_FOR = "_stands_for"  # on an op of the copy: the values of the program that its results are
 
@@ -43,6 +44,7 @@ def infer_shapes(module: Op, *, input_arg_shapes: str = "") -> None:
             dtype = twin.dtype.holding(held[twin]) if twin in held else twin.dtype
             this = Knowledge(Type(dtype, twin.type.plain.shape))
             known[value] = known[value].join(this) if value in known else this
+    known |= _restored(module)
     before = {value: value.type for value in known}
     for value, knowledge in known.items():
         knowledge.teach(value)
@@ -72,6 +74,7 @@ def _inlined_copy(module: Op) -> Op:
                 _mark(twin.next or twin, op.results, mapping)
         if block.args and block.first is not None:
             _mark(mapping[block.args[0]].block.ops[0], block.args, mapping)
+    spell_out_calls(copy)
     called = {name for op in copy.walk() for name in func.references(op) if op.name in dataflow.CALLERS}
     for function in func.functions(copy):
         function.attrs["sym_visibility"] = "private" if function["sym_name"] in called else "public"
@@ -122,6 +125,18 @@ def _held_types(module: Op) -> dict[Value, Type]:
         if dtypes:
             held |= dict.fromkeys(family.values, Type(dtypes[0], functools.reduce(join_shapes, shapes)))
     return held
+
+
+def _restored(module: Op) -> dict[Value, Knowledge]:
+    """What a checkpoint gives to a variable has the variable's shape."""
+    known: dict[Value, Knowledge] = {}
+    for assign in module.walk(resources.ASSIGN):
+        handle, *chain = assign.operands
+        while step := chain[-1].made_by("tf.Cast", "tf.Identity"):
+            chain += step.operands
+        if (held := resources.held_type(handle)) and chain[-1].made_by("tf.Restore", "tf.RestoreV2"):
+            known |= {value: Knowledge(Type(value.dtype, held.shape)) for value in chain}
+    return known
 
 
 def _report_contradiction(op: Op) -> None:
