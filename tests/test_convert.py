@@ -2,23 +2,26 @@
 
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
 import tensorflow as tf
-from click.testing import CliRunner
 
 import atoll
-from atoll import cli
 from atoll.runtime.litert import LiteRT
+from tests.support.commands import EXAMPLE, atoll_command
 from tests.support.oracles import assert_converts, normal, save
-
-EXAMPLE = Path(__file__).parents[1] / "examples" / "lstm"
 
 
 def command(*words):
-    return CliRunner().invoke(cli.atoll, ["convert", *map(str, words)])
+    return atoll_command("convert", *words)
+
+
+def test_a_plain_conversion_imports_nothing_that_it_does_not_need(tmp_path):
+    words = ["-X", "importtime", "-m", "atoll", "convert", EXAMPLE, "-o", tmp_path / "m.tflite"]
+    imported = subprocess.run([sys.executable, *words], capture_output=True, text=True, check=True).stderr.split()
+    assert "numpy" in imported
+    assert not {"rich", "argparse", "atoll.workbench", "atoll.ir.text", "ai_edge_litert"} & set(imported)
 
 
 def test_the_example_converts_without_tensorflow_and_predicts_a_wave(tmp_path):

@@ -13,11 +13,19 @@ if TYPE_CHECKING:
     from .ir import Refusal as Refusal
     from .ir import UsageError as UsageError
     from .jax_function import to_jax as to_jax
+    from .workbench.inspection import inspect as inspect
+    from .workbench.loading import load as load
+    from .workbench.verification import verify as verify
+    from .workbench.viewer import view as view
 
 # Each name is imported on first use, so that `atoll --help` does not wait for NumPy.
 _HOMES = {
     "convert": "conversion",
     "Conversion": "conversion",
+    "inspect": "workbench.inspection",
+    "load": "workbench.loading",
+    "verify": "workbench.verification",
+    "view": "workbench.viewer",
     "to_jax": "jax_function",
     "AtollError": "ir",
     "ModelError": "ir",

@@ -2,63 +2,42 @@
 
 from __future__ import annotations
 
+import dataclasses
 import gc
 import io
 import threading
-from collections import Counter
-from collections.abc import Iterator
+import warnings
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from types import ModuleType
-from typing import BinaryIO, Unpack
+from typing import TYPE_CHECKING, Any, BinaryIO, Unpack, cast
 
 from atoll import outputs, pipeline, sources
-from atoll.dialects import stablehlo, tf_saved_model, tfl
-from atoll.ir import Array, Op, UsageError, Value
-from atoll.ir.diagnostics import printable
-from atoll.ir.passes import Observer, run_passes
+from atoll.dialects import stablehlo
+from atoll.interface import Signature, count_ops, is_tflite, signatures_of, size_text
+from atoll.ir import Array, Op, UsageError
+from atoll.ir.diagnostics import listening, printable
+from atoll.ir.passes import Observer, Pass, run_passes
 from atoll.sources import PathLike, Selection
 from atoll.targets import Options
 
+if TYPE_CHECKING:
+    from atoll.calls import Data
+
 TARGETS = ("tflite", "stablehlo", "graphdef", "mlir")
-_BY_SUFFIX = {".tflite": "tflite", ".pb": "graphdef", ".mlir": "stablehlo", ".mlirbc": "stablehlo"}
+SUFFIXES = {".tflite": "tflite", ".h": "tflite", ".pb": "graphdef", ".mlir": "stablehlo", ".mlirbc": "stablehlo"}
 
 
-@dataclass(frozen=True)
-class Tensor:
-    """An input or output. An open dimension is None, and so is a shape of unknown rank."""
+class Settings(Selection, total=False):
+    """Which part of a model to take, and the fields of `targets.Options`."""
 
-    dtype: str
-    shape: tuple[int | None, ...] | None
-
-    @classmethod
-    def of(cls, value: Value) -> Tensor:
-        return cls(value.dtype.label, value.type.plain.shape)  # type: ignore[arg-type]
-
-    def __str__(self) -> str:
-        dims = "..." if self.shape is None else ", ".join("?" if dim is None else str(dim) for dim in self.shape)
-        return f"{self.dtype}[{dims}]"
-
-
-@dataclass(frozen=True)
-class Signature:
-    inputs: dict[str, Tensor]
-    outputs: dict[str, Tensor]
-
-    def __str__(self) -> str:
-        sides = (
-            ", ".join(f"{printable(name)}: {t}" for name, t in side.items()) for side in (self.inputs, self.outputs)
-        )
-        return "({}) -> ({})".format(*sides)
-
-
-def signatures_of(module: Op, dialect: ModuleType = tf_saved_model) -> dict[str, Signature]:
-    def described(values: dict[str, Value]) -> dict[str, Tensor]:
-        return {name: Tensor.of(value) for name, value in values.items()}
-
-    functions = dialect.signatures(module).items()
-    return {key: Signature(described(dialect.inputs(f)), described(dialect.outputs(f))) for key, f in functions}
+    runtime: str
+    max_list_size: int | None
+    pad_outputs: bool
+    quantize: str | None
+    calibration: Data | None
+    io_type: str | tuple[str, str] | None
 
 
 @dataclass(frozen=True)
@@ -72,11 +51,13 @@ class Conversion:
     signatures: dict[str, Signature]
     ops: dict[str, int]  # how many of each kind
     state: dict[str, Array]  # for StableHLO, the first values of the variables that the caller has to keep
+    notes: list[str]  # what quantising did
 
     def __str__(self) -> str:
-        size = f"{self.size / 1e6:.1f} MB" if self.size >= 1e6 else f"{self.size / 1e3:.1f} kB"
-        head = f"{printable(str(self.path or 'in memory'))}: {self.target}, {size}, {sum(self.ops.values())} ops"
-        return "\n".join([head, *(f"  {printable(key)}{signature}" for key, signature in self.signatures.items())])
+        place = printable(str(self.path or "in memory"))
+        head = f"{place}: {self.target}, {size_text(self.size)}, {sum(self.ops.values())} ops"
+        lines = [*(f"{key}{signature}" for key, signature in self.signatures.items()), *self.notes]
+        return "\n  ".join([head, *map(printable, lines)])
 
 
 def convert(
@@ -84,12 +65,9 @@ def convert(
     output: PathLike | None = None,
     *,
     to: str | None = None,
-    runtime: str = "litert",
-    max_list_size: int | None = None,
-    pad_outputs: bool = False,
     raw: bool = False,
     observe: Observer | None = None,
-    **selection: Unpack[Selection],
+    **settings: Unpack[Settings],
 ) -> Conversion:
     """Converts a model, or raises an `AtollError` and leaves `output` as it was.
 
@@ -97,38 +75,56 @@ def convert(
     `raw` only translates, and runs no pass. `observe` is called after each pass, with its name and the module.
     """
     path = None if output is None else Path(output)
-    target, options = _target(to, path), Options(runtime, max_list_size, pad_outputs)
+    target = target_of(to, path)
     if path:
         outputs.check_is_no_part_of(path, Path(model))
-    with _no_collection(), outputs.replacing(path) if path else nullcontext(io.BytesIO()) as file:
-        module = sources.read(model, keep_edges=raw, **selection)
-        passes = pipeline.passes_from_tflite if tfl.SCHEMA_VERSION in module.attrs else pipeline.passes
-        run_passes(module, [] if raw else passes(target, options), observe)
-        signatures, ops = (
-            signatures_of(module, stablehlo if target == "stablehlo" else tf_saved_model),
-            _count_ops(module),
-        )
-        state = _write(module, target, file, path)
+    with no_collection(), outputs.replacing(path) if path else nullcontext(io.BytesIO()) as file:
+        module = sources.read(model, keep_edges=raw, **selection_in(settings))
+        with listening() as heard:
+            run_passes(module, [] if raw else passes_for(module, target, settings), observe)
+        signatures, ops = signatures_of(module), count_ops(module)
+        state = _write(module, target, file, path, raw)
         data = file.getvalue() if isinstance(file, io.BytesIO) else None
-        return Conversion(target, path, data, file.tell() if file.seekable() else 0, signatures, ops, state)
+        size = file.tell() if file.seekable() else 0
+    notes, doubts = ([str(each) for each in heard if each.severity == kind] for kind in ("remark", "warning"))
+    for doubt in doubts:
+        warnings.warn(printable(doubt), stacklevel=2)
+    return Conversion(target, path, data, size, signatures, ops, state, notes)
 
 
-def _target(to: str | None, path: Path | None) -> str:
-    target = to or (_BY_SUFFIX.get(path.suffix) if path else "tflite")
+def target_of(to: str | None, path: Path | None) -> str:
+    target = to or (SUFFIXES.get(path.suffix) if path else "tflite")
     if target not in TARGETS:
         given = f"'{to}' is no target" if to else f"the suffix of {path} names no target"
         raise UsageError(f"{given}. Choose one with --to: {', '.join(TARGETS)}.")
     return target
 
 
-def _write(module: Op, target: str, file: BinaryIO, path: Path | None) -> dict[str, Array]:
+def selection_in(settings: Mapping[str, Any]) -> Selection:
+    if unknown := [name for name in settings if name not in Settings.__annotations__]:
+        raise TypeError(f"there is no setting '{unknown[0]}'; there are {', '.join(Settings.__annotations__)}")
+    return cast(Selection, {name: value for name, value in settings.items() if name in Selection.__annotations__})
+
+
+def passes_for(module: Op, target: str, settings: Mapping[str, Any]) -> list[Pass]:
+    """The way from a module that was just read to a target."""
+    given = {name: value for name, value in settings.items() if name not in Selection.__annotations__}
+    options = Options(**{name: value for name, value in given.items() if value is not None})
+    if target != "tflite" and (options.quantize or options.io_type or options.calibration is not None):
+        raise UsageError(f"only a .tflite model can be quantised, and the target is {target}")
+    if options.calibration is not None:
+        from atoll.calls import calls_from
+
+        options = dataclasses.replace(options, calibration=calls_from(given["calibration"], signatures_of(module)))
+    return (pipeline.passes_from_tflite if is_tflite(module) else pipeline.passes)(target, options)
+
+
+def _write(module: Op, target: str, file: BinaryIO, path: Path | None, raw: bool) -> dict[str, Array]:
     """Gives the state that the file cannot hold."""
     if target == "stablehlo":
         return _write_stablehlo(module, file, path)
     if target == "tflite":
-        from atoll.formats import tflite
-
-        tflite.write(module, file)
+        _write_tflite(module, file, path)
     elif target == "graphdef":
         from atoll.formats import graphdef
 
@@ -137,8 +133,20 @@ def _write(module: Op, target: str, file: BinaryIO, path: Path | None) -> dict[s
         import atoll.dialects.syntax  # noqa: F401
         from atoll.ir.text import to_text
 
-        file.write(to_text(module).encode())
+        file.write(to_text(module, debug_info=raw).encode())  # a translation keeps the names of nodes
     return {}
+
+
+def _write_tflite(module: Op, file: BinaryIO, path: Path | None) -> None:
+    from atoll.formats import tflite
+
+    if path and path.suffix == ".h":
+        from atoll.formats import c_array
+
+        tflite.write(module, model := io.BytesIO())
+        c_array.write(model.getvalue(), path.stem, file)
+    else:
+        tflite.write(module, file)
 
 
 def _write_stablehlo(module: Op, file: BinaryIO, path: Path | None) -> dict[str, Array]:
@@ -152,17 +160,12 @@ def _write_stablehlo(module: Op, file: BinaryIO, path: Path | None) -> dict[str,
     return state
 
 
-def _count_ops(module: Op) -> dict[str, int]:
-    computing = (op for op in module.walk() if op.operands and not op.spec.terminator)
-    return dict(Counter(op.name for op in computing).most_common())
-
-
 _collection_lock = threading.Lock()
 _collection_was_enabled: list[bool] = []  # an entry for each conversion under way, on any thread
 
 
 @contextmanager
-def _no_collection() -> Iterator[None]:
+def no_collection() -> Iterator[None]:
     """The IR is all cycles and little garbage, so Python's collector would only walk it again and again."""
     with _collection_lock:
         _collection_was_enabled.append(gc.isenabled())

@@ -23,19 +23,39 @@ class Selection(TypedDict, total=False):
 
 
 def read(model: PathLike, *, keep_edges: bool = False, **selection: Unpack[Selection]) -> Op:
-    """A SavedModel, a GraphDef, a .tflite file or MLIR text, as a module. `keep_edges` keeps all control edges."""
+    """A model of any kind as a module. `keep_edges` keeps all control edges."""
     path = Path(model)
-    if path.suffix not in (".tflite", ".mlir") or path.is_dir():
+    if is_keras(path):
+        return _read_keras(path, keep_edges, selection)
+    if not is_whole(path):
         from atoll.formats.models import read_model
 
         return read_model(path, keep_edges=keep_edges, **selection)
     if given := [name for name, value in selection.items() if value]:
-        raise UsageError(f"{path} is converted whole: '{given[0]}' applies to SavedModels and GraphDefs")
+        raise UsageError(f"{path} is taken whole: '{given[0]}' applies to SavedModels and GraphDefs")
     if path.suffix == ".tflite":
         from atoll.formats import tflite
 
         return tflite.read(path)
     return _read_text(path)
+
+
+def is_keras(path: Path) -> bool:
+    return path.suffix in (".keras", ".h5", ".hdf5") and not (path / "saved_model.pb").exists()
+
+
+def is_whole(path: Path) -> bool:
+    """Whether no `Selection` applies to this model."""
+    return path.suffix in (".tflite", ".mlir", ".mlirbc") and not path.is_dir()
+
+
+def _read_keras(path: Path, keep_edges: bool, selection: Selection) -> Op:
+    from atoll import exporting
+    from atoll.formats.saved_model import DEFAULT_KEY
+
+    selection = {**selection, "signatures": selection.get("signatures") or [DEFAULT_KEY]}
+    with exporting.saved_keras(exporting.load_keras(path)) as folder:
+        return read(folder, keep_edges=keep_edges, **selection)
 
 
 def _read_text(path: Path) -> Op:
@@ -45,8 +65,21 @@ def _read_text(path: Path) -> Op:
     from atoll.ir.verify import verify
 
     try:
-        module = parse(path.read_text(encoding="utf-8-sig"), str(path))
+        module = parse(_artifact_text(path) if path.suffix == ".mlirbc" else path.read_text("utf-8-sig"), str(path))
     except (OSError, UnicodeError) as error:
         raise ModelError(f"{path} cannot be read as MLIR text: {error}") from None
     verify(module)
     return module
+
+
+def _artifact_text(path: Path) -> str:
+    try:
+        from jax.interpreters import mlir
+        from jaxlib.mlir.dialects import stablehlo
+    except ImportError:
+        raise UsageError(f"reading {path} needs jax: pip install jax") from None
+    try:
+        module = stablehlo.deserialize_portable_artifact(mlir.make_ir_context(), path.read_bytes())
+    except ValueError:
+        raise ModelError(f"{path} is no portable artifact of StableHLO that this jaxlib reads") from None
+    return str(module.operation.get_asm(print_generic_op_form=True))

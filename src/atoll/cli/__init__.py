@@ -7,11 +7,17 @@ import importlib
 import os
 import signal
 import sys
+import warnings
 from typing import Any
 
 import click
 
-COMMANDS = ("convert", "opt")
+COMMANDS = ("inspect", "convert", "verify", "run", "view", "opt")
+
+
+def _show_warning(message: Warning | str, *where: Any, **more: Any) -> None:
+    label = "Warning:" if os.environ.get("NO_COLOR") else click.style("Warning:", fg="yellow", bold=True)
+    click.echo(f"{label} {message}", err=True)
 
 
 class _Commands(click.Group):
@@ -25,27 +31,36 @@ class _Commands(click.Group):
         from atoll.ir import AtollError
 
         try:
-            return super().invoke(ctx)
+            with warnings.catch_warnings():
+                warnings.showwarning = _show_warning
+                return super().invoke(ctx)
         except AtollError as error:
             raise click.ClickException(str(error)) from None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120})
 @click.version_option(package_name="atoll")
 def atoll() -> None:
     """Converts TensorFlow models to LiteRT, StableHLO and GraphDef, without TensorFlow.
 
     \b
-      atoll convert saved_model/ -o model.tflite
+      atoll inspect saved_model/
+      atoll convert saved_model/ -o model.tflite --verify
+      atoll view saved_model/ model.tflite -o model.html
+
+    \b
+    For completion in bash, and likewise in zsh and fish:
+      eval "$(_ATOLL_COMPLETE=bash_source atoll)"
     """
 
 
 def main() -> None:
     # A run is short: starting BLAS's threads, and collecting garbage on the way in and out, would be a third of it.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")  # for a Keras file, TensorFlow is started
     gc.disable()
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that drafts are removed
     try:
-        atoll()
+        atoll(prog_name="atoll")
     finally:
         gc.freeze()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,28 +10,56 @@ import click
 
 from atoll import conversion
 
-from .options import selection_options
+from .options import PATH, settings_options
+from .terminal import progress
 
 
-@click.command()
-@click.argument("model", type=click.Path(path_type=Path))
-@click.option("-o", "--output", type=click.Path(path_type=Path), help="The file to write.")
+class _AlsoAsTfliteConvert(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if any(re.match(r"--[a-z0-9]+_", arg) for arg in args):  # none of our own flags has an underscore
+            from .tflite_convert import translate
+
+            args = translate(args)
+        return super().parse_args(ctx, args)
+
+
+@click.command(cls=_AlsoAsTfliteConvert)
+@click.argument("model", type=PATH)
+@click.option("-o", "--output", type=PATH, help="The file to write: .tflite, .h, .mlir, .mlirbc or .pb.")
 @click.option("--to", type=click.Choice(conversion.TARGETS), help="The target. [default: by the output's suffix]")
-@selection_options
-@click.option("--runtime", type=click.Choice(["litert", "micro"]), default="litert", help="What is to run a .tflite.")
-@click.option("--max-list-size", type=click.IntRange(1), help="For StableHLO: room for a value that grows in a loop.")
-@click.option("--pad-outputs", is_flag=True, help="For StableHLO: pad an output whose shape depends on data.")
+@click.option("--verify", is_flag=True, help="Then run the result beside the source, as `atoll verify` does.")
+@settings_options
 @click.option("--raw", is_flag=True, help="Only translate between a file format and MLIR: run no pass.")
-def convert(model: Path, output: Path | None, to: str | None, **options: Any) -> None:
-    """Converts a SavedModel or GraphDef.
+def convert(model: Path, output: Path | None, to: str | None, verify: bool, raw: bool, **settings: Any) -> None:
+    """Converts a model to LiteRT, StableHLO or GraphDef.
 
     \b
-      atoll convert saved_model/ -o model.tflite
+      atoll convert saved_model/ -o model.tflite --verify
       atoll convert graph.pb -o model.tflite --inputs image --outputs logits
       atoll convert saved_model/ -o model.mlir --input-shape x=1,128,9
       atoll convert saved_model/ --to mlir
+
+    It takes tflite_convert's flags too, such as --saved_model_dir and --output_file.
     """
-    if output is None and to != "mlir":
+    if output is None and (to != "mlir" or verify):
         raise click.UsageError("Name the file to write with -o.")
-    result = conversion.convert(model, output, to=to, **options)
+    with progress("Converting") as observe:
+        result = conversion.convert(model, output, to=to, raw=raw, observe=observe, **settings)
     click.echo(result if output else result.data, nl=bool(output))
+    if verify and output:
+        _verify(model, output, result.target, settings)
+
+
+def _verify(model: Path, output: Path, target: str, settings: dict[str, Any]) -> None:
+    """A file that no runtime would open, such as a header, is converted again into one that it does."""
+    import tempfile
+
+    from .verify import check
+
+    suffix = {"tflite": ".tflite", "graphdef": ".pb"}.get(target, ".mlir")
+    if output.is_file() and output.suffix in (suffix, ".mlirbc"):
+        check(model, output, **settings)
+        return
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        conversion.convert(model, twin := Path(folder, f"model{suffix}"), to=target, **settings)
+        check(model, twin, **settings)

@@ -1,15 +1,17 @@
-"""The options that choose a part of a model, which several commands share."""
+"""The arguments and options that several commands share."""
 
 from __future__ import annotations
 
 import importlib
 import runpy
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 
 Command = TypeVar("Command", bound=Callable[..., Any])
+PATH = click.Path(path_type=Path, readable=False)  # what is wrong with a path is for its reader to say
 
 
 def _names(ctx: click.Context, param: click.Parameter, lists: tuple[str, ...]) -> list[str]:
@@ -54,10 +56,28 @@ _SELECTION = (
     click.option("--tags", multiple=True, metavar="A,B", callback=_names, help="The tags of a SavedModel's graph."),
     plugin_option,
 )  # fmt: skip
+_TARGET = (
+    click.option("--runtime", type=click.Choice(["litert", "micro"]), help="What is to run a .tflite file."),
+    click.option("--quantize", type=click.Choice(["float16", "dynamic", "int8", "int16x8"]), help="Shrink a .tflite."),
+    click.option("--calibration", type=PATH, metavar="FILE", help="Typical inputs for int8, as .npy or .npz."),
+    click.option("--io-type", type=click.Choice(["int8", "uint8", "int16"]), help="Quantise inputs and outputs too."),
+    click.option("--max-list-size", type=click.IntRange(1), help="For StableHLO: room for what grows in a loop."),
+    click.option("--pad-outputs", is_flag=True, help="For StableHLO: pad an output whose shape depends on data."),
+)
+data_option = click.option(
+    "--data", type=PATH, metavar="FILE", help="Inputs: .npy for one, or .npz by name.  [default: drawn at random]"
+)
+seed_option = click.option("--seed", type=click.IntRange(0), default=0, metavar="N", help="The seed of drawn inputs.")
 
 
-def selection_options(command: Command) -> Command:
-    """Adds the options whose values make a `sources.Selection`."""
-    for option in reversed(_SELECTION):
-        command = option(command)
-    return command
+def _all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return add
+
+
+selection_options = _all_of(*_SELECTION)  # their values make a `sources.Selection`
+settings_options = _all_of(*_SELECTION, *_TARGET)  # and these a `conversion.Settings`

@@ -1,0 +1,36 @@
+"""`atoll view`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+import atoll
+
+from .options import PATH, settings_options
+from .terminal import progress
+
+
+@click.command()
+@click.argument("model", type=PATH)
+@click.argument("converted", type=PATH, required=False)
+@click.option("-o", "--output", type=PATH, required=True, metavar="FILE", help="The page to write.")
+@click.option(
+    "--to", type=click.Choice(["tflite", "stablehlo", "graphdef"]), default="tflite",
+    help="The target to show where no CONVERTED is given.  [default: tflite]",
+)  # fmt: skip
+@settings_options
+def view(model: Path, converted: Path | None, output: Path, **options: Any) -> None:
+    """Draws a model beside its conversion, as one web page.
+
+    \b
+      atoll view saved_model/ -o model.html
+      atoll view saved_model/ model.tflite -o model.html
+
+    The page needs no network, and holds no weights.
+    """
+    with progress("Drawing"):
+        atoll.view(model, converted, output=output, **options)
+    click.echo(output.resolve().as_uri())

@@ -1,0 +1,165 @@
+"""`atoll.inspect`: what a model takes, gives and holds, and whether it converts."""
+
+from __future__ import annotations
+
+import contextlib
+import textwrap
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+from atoll import pipeline, sources
+from atoll.conversion import no_collection, passes_for
+from atoll.dialects import control, func, stablehlo, tf_saved_model, tfl
+from atoll.formats import endpoints, files
+from atoll.formats.nodes import read_nodes
+from atoll.interface import Signature, count_ops, dialect_of, signatures_of, size_text
+from atoll.ir import Array, AtollError, Op, Refusal, Value
+from atoll.ir.diagnostics import printable
+from atoll.ir.passes import run_passes
+from atoll.ops.inference import infer_block
+from atoll.passes.resources import FREEZE
+from atoll.sources import PathLike, Selection
+
+from .loading import copy_of, is_lowered
+
+TARGETS = ("tflite", "stablehlo", "graphdef")
+CONSTANTS = (*tfl.CONSTANTS, "stablehlo.constant")
+LOOPS = (*control.LOOPS, "stablehlo.while")
+_BRANCHES = (*control.BRANCHES, "stablehlo.if", "stablehlo.case")
+_SHOWN = 12
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What `inspect` found. Printing it gives a summary, and `dataclasses.asdict` plain data."""
+
+    path: str
+    format: str
+    guessed_outputs: list[str]  # of a GraphDef that has several candidates; `convert` needs to be told
+    signatures: dict[str, Signature]
+    state: list[str]  # the variables that change from call to call
+    loops: int
+    branches: int
+    weights: int
+    weight_bytes: int
+    ops: dict[str, int]
+    targets: dict[str, str | None]  # what stands in the way of each; None if it converts
+
+    def __str__(self) -> str:
+        return "\n".join(printable(line) for part in self._parts() for line in part.split("\n"))
+
+    def _parts(self) -> Iterator[str]:
+        yield f"{self.path}: {self.format}"
+        for key, signature in self.signatures.items():
+            yield f"\nSignature {printable(key)}"
+            width = max(map(len, [*signature.inputs, *signature.outputs]), default=0)
+            for side, tensors in (("in", signature.inputs), ("out", signature.outputs)):
+                yield from (f"  {side:3}  {printable(name):{width}}  {tensor}" for name, tensor in tensors.items())
+        if self.guessed_outputs:
+            yield "  These outputs are a guess. Choose among them with --outputs."
+        yield from self._contents()
+        if self.targets:
+            yield "\nConverts to"
+            yield from (f"  {target:10} {self._verdict(target)}" for target in self.targets)
+
+    def _contents(self) -> Iterator[str]:
+        more = len(self.state) - _SHOWN
+        state = ", ".join(map(printable, self.state[:_SHOWN])) + (f" and {more} more" if more > 0 else "")
+        yield f"\nState     {state or 'none'}"
+        yield f"Weights   {self.weights:,} ({size_text(self.weight_bytes)})"
+        yield f"Loops     {self.loops}\nBranches  {self.branches}"
+        total = f"{sum(self.ops.values()):,}" + (" in all signatures" if len(self.signatures) > 1 else "")
+        kinds = ", ".join(f"{name.partition('.')[2]}={count}" for name, count in self.ops.items())
+        yield textwrap.fill(f"Ops       {total}: {kinds}", 100, subsequent_indent=" " * 10).replace("=", " ")
+
+    def _verdict(self, target: str) -> str:
+        if (obstacle := self.targets[target]) is None:
+            return "yes, one --signature at a time" if target == "graphdef" and len(self.signatures) > 1 else "yes"
+        first = next(each for each, other in self.targets.items() if other == obstacle)
+        return "no: " + obstacle.replace("\n", "\n" + " " * 13) if first == target else f"no, as for {first}"
+
+
+def inspect(model: PathLike, **selection: Unpack[Selection]) -> Inspection:
+    """Describes a model of any kind that atoll reads. It tries each conversion, and writes nothing."""
+    path = Path(model)
+    with no_collection():
+        module, kind, guessed = read_guessing(path, selection)
+        is_stablehlo = dialect_of(module) is stablehlo
+        targets = {} if is_stablehlo else {target: _obstacle(copy_of(module), target) for target in TARGETS}
+        make_legible(module)
+        weights = list({id(array): array for array in _weights(module)}.values())
+        return Inspection(
+            path=str(path),
+            format="StableHLO" if is_stablehlo else kind,
+            guessed_outputs=guessed,
+            signatures=signatures_of(module),
+            state=_state(module),
+            loops=len(list(module.walk(*LOOPS))),
+            branches=len(list(module.walk(*_BRANCHES))),
+            weights=sum(array.size for array in weights),
+            weight_bytes=sum(array.nbytes for array in weights),
+            ops=count_ops(module),
+            targets=targets,
+        )
+
+
+def read_guessing(path: Path, selection: Selection) -> tuple[Op, str, list[str]]:
+    """A model and its format. Where `convert` would ask for outputs, it takes the likely ones, and gives them."""
+    kind, guessed = _recognize(path, selection)
+    if guessed:
+        selection = {**selection, "outputs": guessed}
+    return sources.read(path, **selection), kind, guessed
+
+
+def _recognize(path: Path, selection: Selection) -> tuple[str, list[str]]:
+    if sources.is_keras(path):
+        return "Keras", []
+    if sources.is_whole(path):
+        return "LiteRT" if path.suffix == ".tflite" else "MLIR", []
+    proto = files.parse(files.locate(path))
+    kind = proto.DESCRIPTOR.name
+    if kind == "GraphDef" and not selection.get("outputs"):
+        likely, is_sure = endpoints.likely_outputs(read_nodes(proto.node))
+        return kind, [] if is_sure else likely
+    return kind, []
+
+
+def make_legible(module: Op) -> None:
+    """Inlines calls, makes fixed variables constants and infers shapes. The ops stay those that the file has."""
+    with contextlib.suppress(Refusal):  # what cannot be converted is still shown, as far as it got
+        run_passes(module, pipeline.INLINED)
+        if not is_lowered(module):
+            run_passes(module, FREEZE)
+            for function in func.functions(module):
+                infer_block(function.body)
+
+
+def _obstacle(module: Op, target: str) -> str | None:
+    try:
+        run_passes(module, passes_for(module, target, {}))
+    except AtollError as error:
+        return str(error)
+    return None
+
+
+def _weights(module: Op) -> Iterator[Array]:
+    """Its constants and first values, but for scalars and the short rows of integers that are shapes and axes."""
+    for op in module.walk(*CONSTANTS, tf_saved_model.GLOBAL_TENSOR):
+        array = op.attrs.get("value")
+        if array is not None and array.dtype.kind in "fciu" and array.size > (8 if array.dtype.kind in "iu" else 1):
+            yield array
+
+
+def _state(module: Op) -> list[str]:
+    names = [name for function in func.functions(module) for name in stablehlo_state(function).values()]
+    names += [op["sym_name"] for op in tf_saved_model.global_tensors(module) if "is_mutable" in op.attrs]
+    names += [op["shared_name"] for op in module.walk("tfl.var_handle")]
+    names += [op.loc.name for op in module.walk(tfl.VARIABLE)]
+    return list(dict.fromkeys(names))
+
+
+def stablehlo_state(function: Op) -> dict[Value, str]:
+    pairs = zip(function.body.args, func.arg_attrs(function), strict=True)
+    return {arg: attrs[stablehlo.STATE] for arg, attrs in pairs if stablehlo.STATE in attrs}

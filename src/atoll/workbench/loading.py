@@ -1,0 +1,105 @@
+"""`atoll.load`: a model of any kind, ready to be called."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, Protocol, Unpack
+
+from atoll import pipeline, sources
+from atoll.calls import Arrays, checked, choose, named
+from atoll.dialects import stablehlo, tfl
+from atoll.interface import Signature, dialect_of, signatures_of
+from atoll.ir import Op, UsageError
+from atoll.ir.passes import run_passes
+from atoll.runtime.interpreter import Interpreter
+from atoll.runtime.litert import LiteRT
+from atoll.sources import PathLike, Selection
+
+
+class Runner(Protocol):
+    def run(self, inputs: Mapping[str, object], signature: str | None = None) -> Arrays: ...
+
+
+class Model:
+    """A loaded model. Its variables keep their state from call to call."""
+
+    def __init__(self, signatures: dict[str, Signature], runtime: str, start: Callable[[], Runner]) -> None:
+        self.signatures, self.runtime, self._start = signatures, runtime, start
+        self.reset()
+
+    def reset(self) -> None:
+        """Gives its variables their first values again."""
+        self._runner = self._start()
+
+    def run(self, inputs: Mapping[str, Any], signature: str | None = None) -> Arrays:
+        """Calls a signature, by default the first."""
+        call = checked(choose(signature, self.signatures), inputs, self.signatures)
+        try:
+            return self._runner.run(call.inputs, call.signature)
+        except (RuntimeError, ValueError) as error:
+            raise UsageError(f"{self.runtime} cannot run the model on these inputs: {error}") from None
+
+    def __call__(self, /, *arrays: Any, **inputs: Any) -> Arrays:
+        """Calls the first signature, with its inputs in order or by name."""
+        wanted = self.signatures[choose(None, self.signatures)].inputs
+        return self.run(named(arrays, [name for name in wanted if name not in inputs]) | inputs)
+
+    def __repr__(self) -> str:
+        return "\n".join([f"Model on {self.runtime}", *(f"  {key}{each}" for key, each in self.signatures.items())])
+
+
+def load(model: PathLike, *, interpret: bool = False, **selection: Unpack[Selection]) -> Model:
+    """A .tflite file runs on LiteRT, unless told to `interpret`, StableHLO on XLA, and all else on the interpreter."""
+    return start(Path(model), sources.read(model, **selection), interpret)
+
+
+def start(path: Path, module: Op, interpret: bool = False) -> Model:
+    """`module` is what was read from `path`, and stays as it is."""
+    signatures = signatures_of(module)
+    if dialect_of(module) is stablehlo and not interpret:
+        return Model(signatures, "XLA", functools.partial(_xla, path))
+    if path.suffix == ".tflite" and not interpret:
+        return Model(signatures, "LiteRT", functools.partial(_litert, path))
+    return Model(signatures, "the interpreter", functools.partial(Interpreter, interpretable(module)))
+
+
+def interpretable(module: Op) -> Op:
+    """A copy in TensorFlow's ops, with its calls inlined and nothing optimised."""
+    if any(op.name.startswith("stablehlo.") for op in module.walk()):
+        raise UsageError("the interpreter does not run StableHLO")
+    copy = copy_of(module)
+    if is_lowered(copy):
+        from atoll.targets.tflite.raising import raise_to_tf
+
+        raise_to_tf(copy)
+    run_passes(copy, pipeline.INLINED)
+    return copy
+
+
+def is_lowered(module: Op) -> bool:
+    return any(op.name.startswith(("tfl.", "stablehlo.")) for op in module.walk())
+
+
+def copy_of(module: Op) -> Op:
+    """A clone whose constants are known as such, as they are in a .tflite model that was just read."""
+    copy = module.clone({})
+    for constant in copy.walk(tfl.CONST, tfl.QCONST):
+        constant.result.constant = constant["value"]
+    return copy
+
+
+def _litert(path: Path) -> Runner:
+    try:
+        return LiteRT(path)
+    except (RuntimeError, ValueError) as error:
+        raise UsageError(f"LiteRT cannot load {path}: {error}") from None
+
+
+def _xla(path: Path) -> Runner:
+    try:
+        from atoll.runtime.xla import XLA
+    except ImportError:
+        raise UsageError("running StableHLO needs jax: pip install jax") from None
+    return XLA(path)

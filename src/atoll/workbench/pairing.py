@@ -1,0 +1,154 @@
+"""A converted model, and the part of its source that it was made from."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from atoll import sources
+from atoll.calls import Arrays, choose, numpy_type
+from atoll.conversion import Settings, selection_in
+from atoll.dialects import stablehlo, tf_saved_model
+from atoll.formats.files import listed
+from atoll.formats.saved_model import DEFAULT_KEY
+from atoll.interface import Signature, Tensor, dialect_of, is_tflite, signatures_of
+from atoll.ir import Array, Op, UsageError
+from atoll.ir.types import compatible, meet_shapes
+
+from .hints import quantized_span
+from .loading import Model, Runner, interpretable, start
+
+
+class Pair:
+    """A .tflite or StableHLO file tells which signatures, tensors and shapes were chosen. A GraphDef does not."""
+
+    def __init__(self, source: Path, converted: Path, settings: Settings) -> None:
+        self.source_path, self.converted_path, self.settings = source, converted, settings.copy()
+        if converted.suffix == ".h":
+            raise UsageError(f"{converted} cannot run; give the same model as a .tflite file, or use convert --verify")
+        if sources.is_whole(converted):
+            self.converted = self.read_converted(converted)
+            module = self._read_source(_unpadded(signatures_of(self.converted)))
+        else:
+            module = sources.read(source, **selection_in(settings))
+            self._frozen = signatures_of(module)
+            self.converted = self.read_converted(converted)
+        self.source = interpretable(module)
+        theirs, ours = _unpadded(signatures_of(self.converted)), signatures_of(module)
+        self.signatures = {key: _common(key, ours, each) for key, each in theirs.items()}
+
+    @property
+    def target(self) -> str:
+        if not sources.is_whole(self.converted_path):
+            return "graphdef"
+        if is_tflite(self.converted):
+            return "tflite"
+        return "stablehlo" if dialect_of(self.converted) is stablehlo else "mlir"
+
+    def read_converted(self, path: Path) -> Op:
+        if sources.is_whole(path):
+            return sources.read(path)
+        if len(self._frozen) != 1:
+            raise UsageError(f"a GraphDef holds one signature; say which of {listed(self._frozen)} with --signature")
+        ((key, signature),) = self._frozen.items()
+        module = sources.read(path, inputs=list(signature.inputs), outputs=list(signature.outputs))
+        for function in tf_saved_model.signatures(module).values():
+            function.attrs[tf_saved_model.EXPORTED_NAMES] = [key]
+        return module
+
+    def _read_source(self, wanted: Mapping[str, Signature]) -> Op:
+        """By its signatures where that gives the names that are wanted, and else cut at these names."""
+        if sources.is_whole(self.source_path):
+            return sources.read(self.source_path)
+        given = self.settings
+        given["signatures"] = given.get("signatures") or list(wanted)
+        given["input_shapes"] = {**_shapes(wanted), **given.get("input_shapes", {})}
+        if len(wanted) == 1 and not given.get("inputs") and not given.get("outputs"):
+            (signature,) = wanted.values()
+            with contextlib.suppress(UsageError):
+                module = sources.read(self.source_path, **selection_in(given))
+                if all(_has_same_names(each, signature) for each in signatures_of(module).values()):
+                    return module
+            given["inputs"], given["outputs"] = list(signature.inputs), list(signature.outputs)
+            given["signatures"] = [key for key in given["signatures"] if key != DEFAULT_KEY]
+        return sources.read(self.source_path, **selection_in(given))
+
+    def span(self, key: str, name: str) -> tuple[float, float] | None:
+        dialect = dialect_of(self.converted)
+        return quantized_span(dialect.inputs(dialect.signatures(self.converted)[key])[name])
+
+    def start(self) -> Model:
+        return start(self.converted_path, self.converted)
+
+    def in_floats(self, model: Model) -> Runner:
+        return _InFloats(model, self.signatures)
+
+
+@dataclasses.dataclass
+class _InFloats:
+    """Quantises the inputs and restores the outputs of a model, where the source has floats."""
+
+    model: Model
+    signatures: Mapping[str, Signature]
+
+    def run(self, inputs: Mapping[str, object], signature: str | None = None) -> Arrays:
+        key = choose(signature, self.signatures)
+        ours, theirs = self.signatures[key], self.model.signatures[key]
+        fed = {name: _stored(np.asarray(x), theirs.inputs[name]) for name, x in inputs.items()}
+        results = self.model.run(fed, key)
+        return {name: _restored(results[name], theirs.outputs[name], t) for name, t in ours.outputs.items()}
+
+
+def _stored(array: Array, tensor: Tensor) -> Array:
+    if tensor.scale is None or array.dtype.kind != "f":
+        return array
+    limits = np.iinfo(numpy_type(tensor))
+    stored: Array = np.clip(np.round(array / tensor.scale) + tensor.zero_point, limits.min, limits.max)
+    return stored
+
+
+def _restored(array: Array, stored: Tensor, wanted: Tensor) -> Array:
+    if stored.scale is not None and numpy_type(wanted).kind == "f":
+        array = (array.astype(np.float64) - stored.zero_point) * stored.scale
+    elif stored.dtype != "bfloat16":
+        return array
+    return array.astype(numpy_type(wanted))
+
+
+def _unpadded(signatures: Mapping[str, Signature]) -> dict[str, Signature]:
+    """Without the outputs that only tell how much of a padded one counts."""
+
+    def real(outputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
+        shapes = {name + stablehlo.SHAPE_SUFFIX for name in outputs}
+        return {name: tensor for name, tensor in outputs.items() if name not in shapes}
+
+    return {key: Signature(each.inputs, real(each.outputs)) for key, each in signatures.items()}
+
+
+def _shapes(signatures: Mapping[str, Signature]) -> dict[str, tuple[int | None, ...]]:
+    """The shape of each input on which all signatures agree."""
+    pairs = [(name, tensor.shape) for each in signatures.values() for name, tensor in each.inputs.items()]
+    return {name: s for name, s in pairs if s is not None and all(t == s for other, t in pairs if other == name)}
+
+
+def _has_same_names(a: Signature, b: Signature) -> bool:
+    return set(a.inputs) == set(b.inputs) and set(a.outputs) == set(b.outputs)
+
+
+def _common(key: str, signatures: Mapping[str, Signature], theirs: Signature) -> Signature:
+    """The source's signature, with the shapes that both take."""
+    ours = signatures[choose(key, signatures)]
+    fits = _has_same_names(ours, theirs) and all(
+        compatible(t.shape, theirs.inputs[n].shape) for n, t in ours.inputs.items()
+    )
+    if not fits:
+        raise UsageError(f"the source has {key}{ours}, but the converted model has {key}{theirs}")
+    inputs = {
+        name: dataclasses.replace(tensor, shape=meet_shapes(tensor.shape, theirs.inputs[name].shape))  # type: ignore[arg-type]
+        for name, tensor in ours.inputs.items()
+    }
+    return Signature(inputs, ours.outputs)
