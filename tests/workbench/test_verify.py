@@ -120,4 +120,4 @@ def test_a_quantised_model_is_held_to_its_mean_error(models, tmp_path, settings)
 def test_another_model_is_told_apart(models, tmp_path):
     result = atoll_command("verify", EXAMPLE, converted(models("dense"), tmp_path))
     assert result.exit_code == 1
-    assert "'x'" in result.output
+    assert "(x: float32[?, 4]) -> (y: float32[?, 3]), which is no part of the source" in result.output

@@ -67,15 +67,21 @@ class Pair:
         given = self.settings
         given["signatures"] = given.get("signatures") or list(wanted)
         given["input_shapes"] = {**_shapes(wanted), **given.get("input_shapes", {})}
-        if len(wanted) == 1 and not given.get("inputs") and not given.get("outputs"):
-            (signature,) = wanted.values()
-            with contextlib.suppress(UsageError):
-                module = sources.read(self.source_path, **selection_in(given))
-                if all(_has_same_names(each, signature) for each in signatures_of(module).values()):
-                    return module
-            given["inputs"], given["outputs"] = list(signature.inputs), list(signature.outputs)
-            given["signatures"] = [key for key in given["signatures"] if key != DEFAULT_KEY]
-        return sources.read(self.source_path, **selection_in(given))
+        if len(wanted) > 1 or given.get("inputs") or given.get("outputs"):
+            return sources.read(self.source_path, **selection_in(given))
+        (signature,) = wanted.values()
+        with contextlib.suppress(UsageError):
+            module = sources.read(self.source_path, **selection_in(given))
+            if all(_has_same_names(each, signature) for each in signatures_of(module).values()):
+                return module
+        given["inputs"], given["outputs"] = list(signature.inputs), list(signature.outputs)
+        given["signatures"] = [key for key in given["signatures"] if key != DEFAULT_KEY]
+        try:
+            return sources.read(self.source_path, **selection_in(given))
+        except UsageError as error:
+            raise UsageError(
+                f"{self.converted_path} has {signature}, which is no part of the source: {error}"
+            ) from None
 
     def span(self, key: str, name: str) -> tuple[float, float] | None:
         dialect = dialect_of(self.converted)

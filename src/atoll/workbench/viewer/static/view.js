@@ -263,7 +263,7 @@ function highlight() {
 function twinsOf(box) {
   const others = panes.flatMap((pane) => (pane === box.pane ? [] : [...pane.byId.values()]));
   const tests = box.layer
-    ? [(other) => other.layer === box.layer, (other) => other.layer?.split("/")[0] === box.layer.split("/")[0]]
+    ? [(other) => other.layer === box.layer, (other) => other.layer?.split("/").includes(box.layer.split("/")[0])]
     : [(other) => box.kind !== "carried" && other.kind === box.kind && other.label === box.label];
   return tests.map((test) => others.filter(test)).find((found) => found.length) ?? [];
 }
