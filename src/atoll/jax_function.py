@@ -60,9 +60,13 @@ class JaxFunction:
         (main,), outputs = func.functions(module), Arrays()
         state = {**module.attrs.get(stablehlo.FIRST_STATE, {}), **(state or {})}
         places = stablehlo.places(func.arg_attrs(main), dict(inputs), state)
-        args = [jax.numpy.asarray(table[key], _dtype(arg)) for (table, key), arg in zip(places, main.body.args, strict=True)]
+        args = [
+            jax.numpy.asarray(table[key], _dtype(arg)) for (table, key), arg in zip(places, main.body.args, strict=True)
+        ]
         results = jax.custom_batching.sequential_vmap(functools.partial(_call, module))(*args)
-        for (table, key), result in zip(stablehlo.places(func.result_attrs(main), outputs, state), results, strict=True):
+        for (table, key), result in zip(
+            stablehlo.places(func.result_attrs(main), outputs, state), results, strict=True
+        ):
             table[key] = result
         return outputs, state
 

@@ -15,6 +15,7 @@ NAME = "atoll.name"  # on an argument or result: the input or output that it is
 STATE = "atoll.state"  # on an argument or result: the variable whose value it is, before or after the call
 SIGNATURE = "atoll.signature"  # on a function: its key
 FIRST_STATE = "atoll.first_state"  # on the module, until it is written: an array for each variable
+OVERFLOW = "atoll.overflow"  # the name of the output that tells whether a size went beyond the user's limit
 SHAPE_SUFFIX = ".shape"  # makes the name of the output that tells how much of a padded one counts
 RETURN = "stablehlo.return"
 Table = TypeVar("Table")

@@ -13,7 +13,7 @@ from jax.interpreters import mlir
 from jaxlib import _jax
 from jaxlib.mlir import ir
 
-from atoll.dialects.stablehlo import NAME, SHAPE_SUFFIX, SIGNATURE, places, state_path
+from atoll.dialects.stablehlo import NAME, OVERFLOW, SHAPE_SUFFIX, SIGNATURE, places, state_path
 from atoll.ir import Array, UsageError
 from atoll.ir.types import dtype_named
 
@@ -39,7 +39,7 @@ class XLA:
     def run(self, inputs: Mapping[str, object], signature: str | None = None) -> dict[str, Array]:
         """Calls a signature, by default the first. Outputs that were padded come back in their true shapes."""
         key = next(iter(self._functions)) if signature is None else signature
-        function, outputs = self._functions[key], dict[str, Array]()
+        function, outputs, written = self._functions[key], dict[str, Array](), dict[str, Array]()
         args, results = _attrs(function, "arg_attrs"), _attrs(function, "res_attrs")
         if set(inputs) != (wanted := {attrs[NAME] for attrs in args if NAME in attrs}):
             raise UsageError(f"the model takes the inputs {sorted(wanted)}, not {sorted(inputs)}")
@@ -50,8 +50,11 @@ class XLA:
             self._programs[key, shapes] = self._compile(function, shapes)
         with jax.enable_x64():
             values = self._programs[key, shapes].execute(jax.device_put(arrays, get_backend("cpu").devices()[0]))
-        for (table, name), value in zip(places(results, outputs, self.state), values, strict=True):
+        for (table, name), value in zip(places(results, outputs, written), values, strict=True):
             table[name] = np.asarray(value)
+        if outputs.pop(OVERFLOW, False):
+            raise UsageError("a value outgrew its buffer. Convert the model with a larger --max-list-size.")
+        self.state |= written
         return _cropped(outputs)
 
     def _compile(self, function: Any, shapes: tuple[tuple[int, ...], ...]) -> Any:
@@ -76,7 +79,9 @@ def _refined(code: bytes) -> Any:
     try:
         return _jax.mlir.refine_polymorphic_shapes(code)
     except jax.errors.JaxRuntimeError as error:
-        raise UsageError("XLA cannot fix this model's shapes from its inputs'. Convert it with --input-shape.") from error
+        raise UsageError(
+            "XLA cannot fix this model's shapes from its inputs'. Convert it with --input-shape."
+        ) from error
 
 
 def _dtype(type: Any) -> np.dtype[Any]:
@@ -85,8 +90,9 @@ def _dtype(type: Any) -> np.dtype[Any]:
 
 
 def _attrs(function: Any, side: str) -> list[dict[str, str]]:
-    listed = function.attributes[side] if side in function.attributes else ()
-    return [{each.name: each.attr.value for each in attrs} for attrs in listed]
+    if side not in function.attributes:
+        return []
+    return [{each.name: each.attr.value for each in attrs} for attrs in function.attributes[side]]
 
 
 def _cropped(outputs: dict[str, Array]) -> dict[str, Array]:

@@ -19,8 +19,8 @@ from .padding import pad
 
 
 def passes(options: Options) -> list[Pass]:
-    limits = {"max_list_size": options.max_list_size, "pad_outputs": getattr(options, "pad_outputs", False)}
-    return [promote_resources, partial(legalize, **limits), interface.name_interface]
+    lowering = partial(legalize, max_list_size=options.max_list_size, pad_outputs=options.pad_outputs)
+    return [promote_resources, lowering, interface.name_interface]
 
 
 @function_pass("tf-to-stablehlo")

@@ -21,6 +21,7 @@ from atoll.ops.table import semantics
 from .intervals import ANYTHING, NATURAL, ONE, Interval, hull, limits, of_result
 
 MAX_STEPS = 100_000  # ops to visit while following loops trip by trip
+MAX_BLIND_TRIPS = 16  # of a loop whose end is not in sight
 
 
 class State(NamedTuple):
@@ -31,17 +32,19 @@ class State(NamedTuple):
 
 
 States: TypeAlias = list[State]
+Rooms: TypeAlias = dict[Size, float]
 
 
-def rooms(function: Op, limit: int | None) -> dict[Size, float]:
-    """The largest value of each open dimension. `limit`, if given, stands in for each quantity that has no bound."""
+def rooms(function: Op) -> Rooms:
+    """The largest value of each open dimension, or infinity."""
     found = _Run(0).rooms_of(function)
-    if math.inf in found.values():  # following the loops takes time, and is seldom needed
-        found = _Run(MAX_STEPS).rooms_of(function)
-    if math.inf in found.values() and limit is not None:
-        capped = _Run(0, limit).rooms_of(function)
-        found = {dim: capped[dim] if room == math.inf else room for dim, room in found.items()}
-    return found
+    return _Run(MAX_STEPS).rooms_of(function) if math.inf in found.values() else found  # which takes time
+
+
+def limited(function: Op, found: Rooms, limit: int) -> Rooms:
+    """The rooms, where `limit` stands in for each quantity that has no bound."""
+    capped = _Run(0, limit).rooms_of(function)
+    return {dim: capped[dim] if room == math.inf else room for dim, room in found.items()}
 
 
 def own_axes(value: Value) -> list[int]:
@@ -64,9 +67,9 @@ class _Run:
     def __init__(self, steps: int, limit: float = math.inf) -> None:
         self.steps, self.limit = steps, limit
         self.states: dict[Value, State] = {}
-        self.rooms: dict[Size, float] = {}
+        self.rooms: Rooms = {}
 
-    def rooms_of(self, function: Op) -> dict[Size, float]:
+    def rooms_of(self, function: Op) -> Rooms:
         self.block(function.body, [_unknown(arg) for arg in function.body.args])
         return self.rooms
 
@@ -136,16 +139,27 @@ class _Run:
         return (state.dims[atom.args[1]] if atom.kind == "dim" else state.elements).capped(limit)
 
     def loop(self, op: Op, state: States) -> States:
-        """Follows it trip by trip while there is time, and then lets whatever still moves go on for ever."""
+        """Follows it trip by trip while that may find its end, and then lets whatever still moves go on for ever."""
         cond, body = op.regions
         seen, following = state, self.block(body, state)  # even a body that never runs needs its buffers
+        trips = (
+            math.inf if self.would_stop(cond, _combine(Interval.extrapolated, state, following)) else MAX_BLIND_TRIPS
+        )
         while self.block(cond, state)[0].elements.high:
-            following = self.block(body, state)
-            if (joined := _join([seen, following])) == seen and (following == state or state == seen):
+            following, trips = self.block(body, state), trips - 1
+            if (joined := _join([seen, following])) == seen and state in (following, seen):
                 break
-            seen = joined if self.steps > 0 else _combine(Interval.widened, seen, joined)
-            state = following if self.steps > 0 else seen
+            if trips > 0 and self.steps > 0:
+                seen, state = joined, following
+            else:
+                seen = state = _combine(Interval.widened, seen, joined)
         return seen
+
+    def would_stop(self, cond: Block, guess: States) -> bool:
+        rooms, self.rooms = self.rooms, {}
+        goes_on = self.block(cond, guess)[0].elements.high
+        self.rooms = rooms
+        return not goes_on
 
 
 def _unknown(value: Value) -> State:

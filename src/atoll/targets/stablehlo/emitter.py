@@ -23,7 +23,9 @@ from atoll.ops.table import Function, Meaning
 
 Operand: TypeAlias = Value | bool | int | float
 
-_ARITHMETIC = {"+": "add", "-": "subtract", "*": "multiply", "/": "divide", "&": "and", "|": "or", "~": "not", "neg": "negate"}  # fmt: skip
+_ARITHMETIC = {
+    "+": "add", "-": "subtract", "*": "multiply", "/": "divide", "neg": "negate", "&": "and", "|": "or", "~": "not",
+}  # fmt: skip
 _COMPARISONS = {"<": "LT", "<=": "LE", ">": "GT", ">=": "GE"}
 
 
@@ -86,10 +88,6 @@ class Emitter(ir.Builder):
         value = self.op("constant", (), array.shape, dtype, value=array)
         value.constant = array
         return value
-
-    def conform(self, x: Value, type: Type) -> Value:
-        """`x` under a type that may know more or less of its shape."""
-        return x if x.type.plain == type.plain else self.op("convert", [x], type.shape or ())
 
     # Elementwise ops, which broadcast as NumPy's do
 
@@ -155,7 +153,7 @@ class Emitter(ir.Builder):
         for atoms, scale in size.terms.items():
             if size.terms == {atoms[:1]: 1}:
                 return self._atom(atoms[0])
-            factors = [*(Size({(atom,): 1}) for atom in atoms), *[scale] * (scale != 1 or not atoms)]
+            factors: list[Dim] = [*(Size({(atom,): 1}) for atom in atoms), *[scale] * (scale != 1 or not atoms)]
             terms.append(functools.reduce(Value.__mul__, map(self.size, factors)))
         return functools.reduce(Value.__add__, terms)
 

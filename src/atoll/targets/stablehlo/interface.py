@@ -7,7 +7,7 @@ from typing import Any
 from atoll.dialects import func, stablehlo, tf_saved_model
 from atoll.dialects.stablehlo import SHAPE_SUFFIX
 from atoll.dialects.tf_saved_model import BOUND_INPUT, INDEX_PATH
-from atoll.ir import Diagnostic, Op, Refusal, Size, Unsupported
+from atoll.ir import Array, Diagnostic, Op, Refusal, Unsupported, Value
 from atoll.ir.diagnostics import NOWHERE
 from atoll.ops import Builder
 from atoll.passes.refusal import refuse
@@ -31,12 +31,16 @@ def open_outputs(function: Op) -> dict[str, Op]:
     return {name: value.op for name, value in outputs if value.op and not value.type.is_static}
 
 
+def add_output(function: Op, name: str, value: Value) -> None:
+    func.add_return(function, value, {INDEX_PATH: [name]})
+
+
 def add_shape_outputs(function: Op) -> None:
     """Gives each output of an open shape a companion, which tells how much of its buffer counts."""
     with Builder(function.body.terminator) as b:
         outputs = tf_saved_model.outputs(function)
         for name in open_outputs(function):
-            func.add_return(function, b.Shape(outputs[name]), {INDEX_PATH: [name + SHAPE_SUFFIX]})
+            add_output(function, name + SHAPE_SUFFIX, b.Shape(outputs[name]))
 
 
 def refuse_open_outputs(function: Op) -> None:
@@ -48,18 +52,19 @@ def refuse_open_outputs(function: Op) -> None:
 
 
 def name_interface(module: Op) -> None:
-    """Leaves a function for each signature and nothing else. A lone one is `@main`."""
+    """Leaves a function for each signature and nothing else. A lone one, or else the default, is `@main`."""
     signatures = tf_saved_model.signatures(module)
+    main = next((key for key in ("main", "serving_default") if key in signatures), None)
     variables = {op["sym_name"]: op["value"] for op in tf_saved_model.global_tensors(module)}
     for op in module.body.ops:
         op.detach()
-    first_state, placed = {}, set()
+    first_state, placed = dict[str, Array](), set[Op]()
     for key, function in signatures.items():
         args, results = _argument_names(function), _result_names(function)
         first_state |= {own[stablehlo.STATE]: variables[own[stablehlo.STATE]] for own in args if stablehlo.STATE in own}
         body = function.body.clone({}) if function in placed else function.body  # one function may have several keys
         attrs = {stablehlo.SIGNATURE: key, "arg_attrs": args, "res_attrs": results}
-        module.body.insert(func.new_function(key if len(signatures) > 1 else "main", body, True, attrs))
+        module.body.insert(func.new_function("main" if key == main or len(signatures) == 1 else key, body, True, attrs))
         placed.add(function)
     module.attrs = {stablehlo.FIRST_STATE: first_state} if first_state else {}
 

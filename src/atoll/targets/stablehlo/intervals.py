@@ -11,6 +11,8 @@ import numpy as np
 
 from atoll.ir import DType, Value
 
+_FAR = 1 << 24
+
 
 @dataclass(frozen=True, slots=True)
 class Interval:
@@ -55,6 +57,12 @@ class Interval:
         return Interval(
             -math.inf if later.low < self.low else self.low, math.inf if later.high > self.high else self.high
         )
+
+    def extrapolated(self, later: Interval) -> Interval:
+        """A guess at where it is after moving on like this for long."""
+        if later.high > self.high:
+            return Interval(_FAR, _FAR)
+        return Interval(-_FAR, -_FAR) if later.low < self.low else later
 
     def capped(self, limit: float) -> Interval:
         """With `limit` in place of infinity."""
@@ -117,8 +125,8 @@ _PICKING = (
 def of_result(value: Value, operands: Sequence[Interval], count: Interval) -> Interval:
     """`count` is the number of elements of the first operand. A result that may have wrapped around can be anything."""
     found, (whole, unknown) = _of_op(value, operands, count), limits(value.dtype)
-    ends = (end for end in (found.low, found.high) if not math.isinf(end) or unknown == whole)
-    return found if all(whole.low <= end <= whole.high for end in ends) else unknown
+    fits = (whole.low <= end <= whole.high or end in (unknown.low, unknown.high) for end in (found.low, found.high))
+    return found if all(fits) else unknown
 
 
 def _of_op(value: Value, operands: Sequence[Interval], count: Interval) -> Interval:
@@ -145,10 +153,10 @@ def _of_no_elements(name: str) -> Interval:
 
 @functools.cache
 def limits(dtype: DType) -> tuple[Interval, Interval]:
-    """What a type can hold, and what that says of a size: nothing, where it has 32 bits or more."""
+    """What a type can hold, and what that says of a size: no more than its sign, where it has 32 bits or more."""
     if dtype.kind == "bool":
         return ZERO | ONE, ZERO | ONE
     if not dtype.is_integer:
         return ANYTHING, ANYTHING
     whole = Interval(np.iinfo(dtype.numpy).min, np.iinfo(dtype.numpy).max)
-    return whole, whole if dtype.numpy.itemsize < 4 else ANYTHING
+    return whole, whole if dtype.numpy.itemsize < 4 else NATURAL if dtype.kind == "uint" else ANYTHING

@@ -121,9 +121,13 @@ def _update_slice(h: Emitter, x: Value, update: Value, start: Value) -> Value:
         return h.op("dynamic_update_slice", [x, update, *map(h.size, contents(start))], x.shape)
     # IREE updates no slice of an open shape. It scatters rows, here along the first axes as far as they are cut.
     depth = max((axis + 1 for axis in range(x.rank) if update.shape[axis] != x.shape[axis]), default=1)
-    firsts = map(sizes.minimum, contents(start), (dim - length for dim, length in zip(x.shape, update.shape, strict=True)))
+    firsts = map(
+        sizes.minimum, contents(start), (dim - length for dim, length in zip(x.shape, update.shape, strict=True))
+    )
     grid = (*update.shape[:depth], 1)
-    indices = [h.iota(grid, axis) + h.size(sizes.maximum(first, 0)) for axis, first in zip(range(depth), firsts, strict=False)]
+    indices = [
+        h.iota(grid, axis) + h.size(sizes.maximum(first, 0)) for axis, first in zip(range(depth), firsts, strict=False)
+    ]
     return _scatter(h, x, h.concat(indices, depth), update, h.region([Type(x.dtype, ())] * 2, lambda _, new: [new]))
 
 
@@ -135,7 +139,7 @@ def _scatter_nd(h: Emitter, indices: Value, updates: Value, _: Value, *, op: Op)
 
 @lowers(*(f"UnsortedSegment{how}" for how in _SEGMENTS))
 def _segments(h: Emitter, data: Value, ids: Value, _: Value, *, op: Op) -> Value:
-    """An entry with a negative id goes to segment 0, where it changes nothing: IREE does not check a scatter's range."""
+    """An entry with a negative id goes to segment 0, where it changes nothing: IREE checks no scatter's range."""
     how = _SEGMENTS[op.name.removeprefix("tf.UnsortedSegment")]
     neutral, dropped = _empty_segment(how, data.dtype), ids < 0
     data = h.where(h.broadcast(dropped, data.shape, range(ids.rank)), neutral, data)
@@ -147,7 +151,7 @@ def _empty_segment(how: str, dtype: DType) -> float:
     if how in ("add", "multiply"):
         return int(how == "multiply")
     limits = np.finfo(dtype.numpy) if dtype.is_float else np.iinfo(dtype.numpy)
-    return limits.min if how == "maximum" else limits.max  # type: ignore[return-value]
+    return limits.min if how == "maximum" else limits.max
 
 
 def _scatter(h: Emitter, x: Value, indices: Value, updates: Value, combine: Block) -> Value:

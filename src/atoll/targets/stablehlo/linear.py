@@ -55,7 +55,8 @@ def _conjugate(h: Emitter, x: Value) -> Value:
 
 def _has_fixed_windows(op: Op) -> bool:
     """Only the batch may be open: padding is an attribute, and IREE slides over no open axis."""
-    return all(is_fixed(value.shape[1:]) and 0 not in value.shape for value in (*op.operands, op.result))
+    shapes_are_fixed = (is_fixed(value.shape[1:]) and 0 not in value.shape for value in (*op.operands, op.result))
+    return all(shapes_are_fixed) and all(filter.type.is_static for filter in op.operands[1:2])
 
 
 @lowers(*FORWARD, when=_has_fixed_windows)

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 
 from atoll.dialects import control
 from atoll.ir import Block, Op, Type, Undecided, Unsupported, Value, remove_dead_ops
-from atoll.ir import types as t
 from atoll.passes.refusal import refuse
 
 from .emitter import LOWERINGS, Emitter
@@ -51,10 +50,12 @@ class _Translator(Emitter):
         if all(0 in result.shape and result.type.is_static for result in op.results):
             return [self.full(result.shape, 0, result.dtype) for result in op.results]
         values = LOWERINGS[op.name].rule(op, self, *operands)
-        return [values] if isinstance(values, Value) else values  # type: ignore[no-any-return]
+        return [values] if isinstance(values, Value) else values
 
     def conformed(self, values: Sequence[Value], types: Sequence[Type]) -> list[Value]:
-        return [self.conform(value, type) for value, type in zip(values, types, strict=True)]
+        """The values under types that may know more or less of their shapes."""
+        pairs = zip(values, types, strict=True)
+        return [x if x.type.plain == type else self.op("convert", [x], type.shape or ()) for x, type in pairs]
 
     def branch(self, op: Op, selector: Value) -> list[Value]:
         """In both dialects, an index that is out of range takes the last region."""
@@ -67,7 +68,7 @@ class _Translator(Emitter):
     def loop(self, op: Op, inits: list[Value]) -> list[Value]:
         (cond, body), types = op.regions, [arg.type.plain for arg in op.regions[0].args]
         regions = [
-            self.region(types, lambda *args: [self.conform(*self.inline(cond, args), Type(t.BOOL, ()))]),
+            self.region(types, lambda *args: self.inline(cond, args)),
             self.region(types, lambda *args: self.conformed(self.inline(body, args), types)),
         ]
         self.loc = op.loc

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any
 
 from atoll.dialects import control
+from atoll.dialects.stablehlo import OVERFLOW
 from atoll.ir import Block, Dim, Op, Size, Undecided, Unsupported, Value, remove_dead_ops
 from atoll.ir import types as t
 from atoll.ir.rewrite import Failures
@@ -34,37 +35,53 @@ _UNBOUNDED = Unsupported(
 
 def pad(function: Op, limit: int | None, pad_outputs: bool) -> None:
     """The function's arguments have fixed shapes, and so will its results."""
-    rooms = bounds.rooms(function, limit)
-    refuse(_unbounded(function, rooms))
+    rooms = bounds.rooms(function)
+    if unbounded := _unbounded(function, rooms):
+        rooms = rooms if limit is None else bounds.limited(function, rooms, limit)
+        refuse(_unbounded(function, rooms))
     (interface.add_shape_outputs if pad_outputs else interface.refuse_open_outputs)(function)
     old, new = function.body, Block(arg.type for arg in function.body.args)
-    with _Padder({dim: int(room) for dim, room in rooms.items()}) as b:
-        b.move(new).inline(old, new.args)
+    with _Padder(new, rooms, may_overflow=bool(unbounded)) as b:
+        b.buffers.update(zip(old.args, new.args, strict=True))
+        b.inline(old)
         b.create("func.return", [b.masked(output, range(output.rank), 0) for output in old.yielded])
     function.regions, new.owner = [new], function
+    for flag in b.overflow:
+        interface.add_output(function, OVERFLOW, flag)
     remove_dead_ops(function)
 
 
-def _unbounded(function: Op, rooms: dict[Size, float]) -> Failures:
+def _unbounded(function: Op, rooms: bounds.Rooms) -> Failures:
     def values(op: Op) -> Iterator[Value]:
         yield from op.results
         yield from (arg for region in op.regions for arg in region.args)
 
-    ops = (op for op in function.walk() if any(rooms.get(dim) == math.inf for x in values(op) for dim in x.shape))
+    endless = {dim for dim, room in rooms.items() if room == math.inf}
+    ops = (op for op in function.walk() if any(dim in endless for x in values(op) for dim in x.shape))
     return dict.fromkeys(ops, _UNBOUNDED)
 
 
 class _Padder(Builder):
     """Builds a new body beside the old one, whose symbolic sizes it computes from the new values."""
 
-    def __init__(self, rooms: dict[Size, int]) -> None:
-        super().__init__()
+    def __init__(self, body: Block, rooms: bounds.Rooms, may_overflow: bool) -> None:
+        super().__init__(body)
         self.rooms = rooms
         self.buffers: dict[Value, Value] = {}
         self.sizes: dict[tuple[Value, int], Value] = {}  # of the dimensions that are named after a value
+        # Where rooms rest on the user's word, this holds one value: whether any has been too small so far.
+        self.overflow = [self.const(False)] if may_overflow else []
 
     def room(self, shape: Sequence[Dim]) -> list[int]:
-        return [dim if isinstance(dim, int) else self.rooms[dim] for dim in shape]
+        return [dim if isinstance(dim, int) else int(self.rooms[dim]) for dim in shape]
+
+    def store(self, value: Value, buffer: Value, like: Value | None = None) -> Value:
+        """The buffer of `value`, with the room that its own shape or that of `like` has."""
+        room = self.room((like or value).shape)
+        for dim, most in zip(value.shape, room, strict=True):
+            if dim != most:
+                self.overflow = [flag | (self.value(dim) > most) for flag in self.overflow]
+        return self.fit(buffer, room)
 
     def fit(self, buffer: Value, shape: Sequence[int]) -> Value:
         """The same value in a buffer of another shape."""
@@ -89,8 +106,7 @@ class _Padder(Builder):
             return self.value(shapes.contents(self.buffers[atom.args[0]])[atom.args[1]], t.I32)
         return super()._compute_atom(atom)
 
-    def inline(self, block: Block, buffers: Sequence[Value] = ()) -> None:
-        self.buffers.update(zip(block.args, buffers, strict=False))
+    def inline(self, block: Block) -> None:
         for op in block.ops[:-1]:
             self.loc = op.loc
             if op.name == control.WHILE:
@@ -107,31 +123,33 @@ class _Padder(Builder):
         try:
             results = _RULES.get(op.name, _unchanged)(self, op, *operands)
             for result, buffer in zip(op.results, [results] if isinstance(results, Value) else results, strict=True):
-                self.buffers[result] = self.fit(buffer, self.room(result.shape))
                 for axis in bounds.own_axes(result):
                     if (dim := bounds.formula(result, axis)) is None:
                         raise Undecided("the size of its result depends on data")
                     self.sizes[result, axis] = self.value(dim)
+                self.buffers[result] = self.store(result, buffer)
         except (Undecided, Unsupported) as reason:
             refuse({op: reason})
 
-    # Control flow passes on the buffers of its values, and then the sizes of the dimensions that it names.
+    # Control flow passes on the buffers of its values, the sizes of the dimensions that it names, and the overflow.
 
     def packed(self, values: Sequence[Value], like: Sequence[Value]) -> list[Value]:
         pairs = list(zip(values, like, strict=True))
-        buffers = [self.fit(self.buffers[value], self.room(model.shape)) for value, model in pairs]
-        return buffers + [self.value(value.shape[axis]) for value, model in pairs for axis in bounds.own_axes(model)]
+        buffers = [self.store(value, self.buffers[value], model) for value, model in pairs]
+        sizes = [self.value(value.shape[axis]) for value, model in pairs for axis in bounds.own_axes(model)]
+        return buffers + sizes + self.overflow
 
     def unpack(self, values: Sequence[Value], like: Sequence[Value], packed: Sequence[Value]) -> None:
-        pairs = list(zip(values, like, strict=True))
-        named = [(value, axis) for value, model in pairs for axis in bounds.own_axes(model)]
-        self.sizes.update(zip(named, packed[len(values) :], strict=True))
-        self.buffers.update(
-            (x, self.fit(buffer, self.room(x.shape))) for x, buffer in zip(values, packed, strict=False)
-        )
+        named = [(value, axis) for value, model in zip(values, like, strict=True) for axis in bounds.own_axes(model)]
+        self.sizes.update(zip(named, packed[len(values) :], strict=False))
+        self.overflow = list(packed[len(values) + len(named) :])
+        self.buffers.update((x, self.store(x, buffer)) for x, buffer in zip(values, packed, strict=False))
 
     def pad_branches(self, op: Op) -> None:
+        before = self.overflow
+
         def run(region: Block) -> list[Value]:
+            self.overflow = before
             self.inline(region)
             return self.packed(region.yielded, op.results)
 
@@ -144,14 +162,25 @@ class _Padder(Builder):
         """The condition sees every value that the loop carries, so its buffers are the largest."""
         cond, body = op.regions
 
-        def run(region: Block, like: Sequence[Value], *packed: Value) -> list[Value]:
-            self.unpack(region.args, cond.args, packed)
-            self.inline(region)
-            return self.packed(region.yielded, like)
+        def test(*packed: Value) -> Value:
+            self.unpack(cond.args, cond.args, packed)
+            self.inline(cond)
+            return self.buffers[cond.yielded[0]]
 
-        inits = self.packed(op.operands, cond.args)
-        results = self.loop(inits, lambda *packed: run(cond, cond.yielded, *packed)[0], partial(run, body, cond.args))
-        self.unpack(op.results, cond.args, results)
+        def carried(values: Sequence[Value]) -> list[Value]:
+            """A condition passes nothing on, so a copy of it tells whether it will overflow."""
+            packed = self.packed(values, cond.args)
+            if self.overflow:
+                test(*packed)
+                packed[-1:] = self.overflow
+            return packed
+
+        def step(*packed: Value) -> list[Value]:
+            self.unpack(body.args, cond.args, packed)
+            self.inline(body)
+            return carried(body.yielded)
+
+        self.unpack(op.results, cond.args, self.loop(carried(op.operands), test, step))
 
 
 # `rule(b, op, *buffers)` gives buffers of any shape that hold the results.
@@ -187,7 +216,7 @@ def _random(b: _Padder, op: Op, _: Value) -> list[Value]:
     return b.like(op, [b.const(b.room(op.result.shape), t.I32)])
 
 
-@_pads(*(f"tf.{name}" for name in ("Conv2DBackpropInput", "Conv3DBackpropInputV2")))
+@_pads("tf.Conv2DBackpropInput", "tf.Conv3DBackpropInputV2")
 def _shape_first(b: _Padder, op: Op, _: Value, filter: Value, gradient: Value) -> list[Value]:
     return b.like(op, [b.const([gradient.shape[0], *op.result.shape[1:]], t.I32), filter, gradient])
 
