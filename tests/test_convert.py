@@ -86,7 +86,7 @@ def test_a_refusal_names_all_nodes_and_a_fix_that_works(tmp_path):
 
 
 def test_an_unknown_rank_asks_for_the_shape(tmp_path):
-    path = save(tmp_path, lambda x: {"y": tf.reduce_sum(tf.squeeze(x)[..., None] @ [[1.0, 2.0]])}, x=None)
+    path = save(tmp_path, lambda x: {"y": tf.einsum("...i,...i->...", x, x)}, x=None)
     with pytest.raises(atoll.Refusal, match="--input-shape"):
         atoll.convert(path)
     assert_converts(path, [{"x": normal(2, 3)}], selection={"input_shapes": {"x": [2, 3]}})

@@ -116,6 +116,8 @@ def named(sample: Any, wanted: Collection[str]) -> Arrays:
 
 def _unstacked(arrays: Arrays, wanted: Mapping[str, Tensor]) -> list[Arrays]:
     rows = {name: _rows(array, wanted[name].shape if name in wanted else None) for name, array in arrays.items()}
+    if not all(rows.values()):
+        raise UsageError("the data holds no inputs")
     counts = {len(each) for each in rows.values()} - {1}
     if len(counts) > 1:
         raise UsageError(f"the inputs hold different numbers of calls: {sorted(counts)}")

@@ -19,6 +19,10 @@ def dense(path):
     return save(path, function, x=[None, 4])
 
 
+def wide(path):
+    return save(path, lambda x: {"y": tf.tanh(x @ normal(4, 256)) @ normal(256, 8)}, x=[None, 4])
+
+
 def embedding(path):
     def function(tokens, mask):
         return {"y": tf.reduce_sum(tf.gather(normal(5000, 4), tokens) * mask[..., None], 1)}

@@ -90,11 +90,11 @@ def dataset():
     ],
 )
 def test_settings_choose_the_quantisation(models, attributes, spec, settings):
-    converter = TFLiteConverter.from_saved_model(models("dense"))
+    converter = TFLiteConverter.from_saved_model(models("wide"))
     converter.optimizations, converter.target_spec = [tf.lite.Optimize.DEFAULT], tf.lite.TargetSpec(**spec)
     vars(converter).update(attributes)
     calibration = dataset if "representative_dataset" in attributes else None
-    assert converter.convert() == atoll.convert(models("dense"), calibration=calibration, **settings).data
+    assert converter.convert() == atoll.convert(models("wide"), calibration=calibration, **settings).data
 
 
 @pytest.mark.parametrize(

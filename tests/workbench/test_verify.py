@@ -107,14 +107,13 @@ def test_a_file_from_tensorflows_converter_is_judged_by_its_answers(models, tmp_
     assert not atoll.verify(models("dense"), path)
 
 
-@pytest.mark.parametrize("settings", [{"quantize": "float16"}, {"quantize": "int8", "io_type": "int8"}])
-def test_a_quantised_model_is_held_to_its_mean_error(models, tmp_path, settings):
-    if "io_type" in settings:
-        settings = {**settings, "calibration": normal(200, 1, 4)}
-    path = converted(models("dense"), tmp_path, **settings)
-    verification = atoll.verify(models("dense"), path)
-    assert verification, str(verification)
-    assert not atoll.verify(models("dense"), path, tolerance=verification.findings[0].error / 2)
+@pytest.mark.parametrize("quantize", ["float16", "dynamic", "int8"])
+def test_a_quantised_model_is_held_to_its_mean_error(models, tmp_path, quantize):
+    more = {"calibration": normal(200, 1, 4), "io_type": "int8"} if quantize == "int8" else {}
+    path = converted(models("wide"), tmp_path, quantize=quantize, **more)
+    verification = atoll.verify(models("wide"), path, **({"quantize": quantize, **more} if more else {}))
+    assert (bool(verification), verification.same_weights, verification.measure) == (True, True, "mean error")
+    assert not atoll.verify(models("wide"), path, tolerance=verification.findings[0].error / 4)
 
 
 def test_another_model_is_told_apart(models, tmp_path):

@@ -43,6 +43,12 @@ def write(module: Op, file: BinaryIO) -> None:
     file.write(graph.SerializeToString(deterministic=True))
 
 
+def check_names(module: Op) -> None:
+    """Refuses inputs and outputs whose names no node may have."""
+    for function in tf_saved_model.signatures(module).values():
+        _ports(tf_saved_model.inputs(function) | tf_saved_model.outputs(function))
+
+
 def _called(signature: Op, symbols: func.SymbolTable) -> dict[str, Op]:
     library: dict[str, Op] = {}
     pending = [signature]

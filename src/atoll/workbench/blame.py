@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from atoll.calls import Call
-from atoll.dialects import quant
+from atoll.dialects import quant, tf_saved_model
 from atoll.ir import Array, AtollError, Loc, Op, Value
 from atoll.runtime.interpreter import Interpreter
 
@@ -55,16 +55,21 @@ def first_layer(source: Op, converted: Op, calls: Sequence[Call], tolerance: flo
     Fusing moves names and layouts, so a tensor counts as right if any tensor of the source holds the same numbers.
     """
     by_size: dict[int, list[Array]] = defaultdict(list)
-    named: dict[tuple[str, int], Loc] = {}
+    named: dict[str, Loc] = {}
     for op, numbers in _trace(source, calls):
         by_size[numbers.size].append(numbers)
-        named.setdefault((layer_of(op.loc), numbers.size), op.loc)
+        named.setdefault(layer_of(op.loc), op.loc)
+    for name, value in tf_saved_model.outputs(tf_saved_model.signatures(source)[calls[-1].signature]).items():
+        while identity := value.made_by("tf.Identity"):
+            value = identity.operands[0]
+        named.setdefault(layer_of(Loc(name)), value.op.loc if value.op else Loc(name))  # as a .tflite file names it
     with contextlib.suppress(AtollError):  # the interpreter cannot run every converted model
         trace = _trace(interpretable(converted), calls)
         for (op, numbers), after in zip(trace, [*(op.loc for op, _ in trace[1:]), None], strict=True):
-            loc = named.get((layer_of(op.loc), numbers.size))
-            if loc and op.loc != after and all(peak_error(numbers, each) > tolerance for each in by_size[numbers.size]):
-                return loc
+            is_whole = op.loc != after and numbers.size in by_size  # and no step of a decomposition
+            errors = (peak_error(numbers, each) for each in by_size.get(numbers.size, ()))
+            if is_whole and layer_of(op.loc) in named and all(error > tolerance for error in errors):
+                return named[layer_of(op.loc)]
     return None
 
 

@@ -12,7 +12,7 @@ from typing import Unpack
 from atoll import pipeline, sources
 from atoll.conversion import no_collection, passes_for
 from atoll.dialects import control, func, stablehlo, tf_saved_model, tfl
-from atoll.formats import endpoints, files
+from atoll.formats import endpoints, files, graphdef
 from atoll.formats.nodes import read_nodes
 from atoll.interface import Signature, count_ops, dialect_of, signatures_of, size_text
 from atoll.ir import Array, AtollError, Op, Refusal, Value
@@ -139,6 +139,8 @@ def make_legible(module: Op) -> None:
 def _obstacle(module: Op, target: str) -> str | None:
     try:
         run_passes(module, passes_for(module, target, {}))
+        if target == "graphdef":
+            graphdef.check_names(module)
     except AtollError as error:
         return str(error)
     return None

@@ -7,6 +7,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Protocol, Unpack
 
+import numpy as np
+
 from atoll import pipeline, sources
 from atoll.calls import Arrays, checked, choose, named
 from atoll.dialects import stablehlo, tfl
@@ -37,9 +39,10 @@ class Model:
         """Calls a signature, by default the first."""
         call = checked(choose(signature, self.signatures), inputs, self.signatures)
         try:
-            return self._runner.run(call.inputs, call.signature)
+            results = self._runner.run(call.inputs, call.signature)
         except (RuntimeError, ValueError) as error:
             raise UsageError(f"{self.runtime} cannot run the model on these inputs: {error}") from None
+        return {name: np.asarray(result) for name, result in results.items()}
 
     def __call__(self, /, *arrays: Any, **inputs: Any) -> Arrays:
         """Calls the first signature, with its inputs in order or by name."""

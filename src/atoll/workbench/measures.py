@@ -61,9 +61,11 @@ def _sizes(array: Array) -> Array:
 
 def quantization_of(module: Op) -> str | None:
     """How a converted model is quantised, as `convert` would be told."""
-    values = [result for op in module.walk() for result in op.results if quant.uniform(result.dtype)]
-    if values:
-        return "dynamic" if all(value.made_by(tfl.QCONST) for value in values) else "int8"
+    makers = {op.name for op in module.walk() for result in op.results if quant.uniform(result.dtype)}
+    if makers - {tfl.QCONST, "tfl.gather", "tfl.quantize"}:
+        return "int8"
+    if tfl.QCONST in makers:
+        return "dynamic"
     return "float16" if any(op.operands[0].dtype is F16 for op in module.walk("tfl.dequantize")) else None
 
 

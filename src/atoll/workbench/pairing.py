@@ -12,15 +12,15 @@ import numpy as np
 from atoll import sources
 from atoll.calls import Arrays, choose, numpy_type
 from atoll.conversion import Settings, selection_in
-from atoll.dialects import stablehlo, tf_saved_model
+from atoll.dialects import quant, stablehlo, tf_saved_model
 from atoll.formats.files import listed
 from atoll.formats.saved_model import DEFAULT_KEY
 from atoll.interface import Signature, Tensor, dialect_of, is_tflite, signatures_of
-from atoll.ir import Array, Op, UsageError
-from atoll.ir.types import compatible, meet_shapes
+from atoll.ir import Array, Op, UsageError, Value
+from atoll.ir.types import BF16, compatible, meet_shapes
 
 from .hints import quantized_span
-from .loading import Model, Runner, interpretable, start
+from .loading import Model, interpretable, start
 
 
 class Pair:
@@ -84,45 +84,42 @@ class Pair:
             ) from None
 
     def span(self, key: str, name: str) -> tuple[float, float] | None:
-        dialect = dialect_of(self.converted)
-        return quantized_span(dialect.inputs(dialect.signatures(self.converted)[key])[name])
+        return quantized_span(_edges(self.converted, key)[0][name])
 
     def start(self) -> Model:
         return start(self.converted_path, self.converted)
 
-    def in_floats(self, model: Model) -> Runner:
-        return _InFloats(model, self.signatures)
-
 
 @dataclasses.dataclass
-class _InFloats:
-    """Quantises the inputs and restores the outputs of a model, where the source has floats."""
+class InSourceTypes:
+    """A converted model that takes and gives floats wherever its source does."""
 
     model: Model
-    signatures: Mapping[str, Signature]
+    pair: Pair
 
     def run(self, inputs: Mapping[str, object], signature: str | None = None) -> Arrays:
-        key = choose(signature, self.signatures)
-        ours, theirs = self.signatures[key], self.model.signatures[key]
-        fed = {name: _stored(np.asarray(x), theirs.inputs[name]) for name, x in inputs.items()}
-        results = self.model.run(fed, key)
-        return {name: _restored(results[name], theirs.outputs[name], t) for name, t in ours.outputs.items()}
+        key = choose(signature, self.pair.signatures)
+        takes, gives = _edges(self.pair.converted, key)
+        results = self.model.run({name: _encoded(np.asarray(x), takes[name]) for name, x in inputs.items()}, key)
+        wanted = self.pair.signatures[key].outputs
+        return {name: _decoded(results[name], gives[name], tensor) for name, tensor in wanted.items()}
 
 
-def _stored(array: Array, tensor: Tensor) -> Array:
-    if tensor.scale is None or array.dtype.kind != "f":
-        return array
-    limits = np.iinfo(numpy_type(tensor))
-    stored: Array = np.clip(np.round(array / tensor.scale) + tensor.zero_point, limits.min, limits.max)
-    return stored
+def _edges(module: Op, key: str) -> tuple[dict[str, Value], dict[str, Value]]:
+    dialect = dialect_of(module)
+    function = dialect.signatures(module)[key]
+    return dialect.inputs(function), dialect.outputs(function)
 
 
-def _restored(array: Array, stored: Tensor, wanted: Tensor) -> Array:
-    if stored.scale is not None and numpy_type(wanted).kind == "f":
-        array = (array.astype(np.float64) - stored.zero_point) * stored.scale
-    elif stored.dtype != "bfloat16":
-        return array
-    return array.astype(numpy_type(wanted))
+def _encoded(array: Array, value: Value) -> Array:
+    uniform = quant.uniform(value.dtype)
+    return uniform.encode(array) if uniform and array.dtype.kind == "f" else array
+
+
+def _decoded(array: Array, value: Value, wanted: Tensor) -> Array:
+    if (uniform := quant.uniform(value.dtype)) and numpy_type(wanted).kind == "f":
+        return uniform.decode(array)
+    return array.astype(np.float32) if value.dtype is BF16 else array
 
 
 def _unpadded(signatures: Mapping[str, Signature]) -> dict[str, Signature]:

@@ -14,7 +14,7 @@ from atoll.ir import Array, AtollError, Block, Op
 from atoll.ir.types import BF16
 from atoll.runtime.interpreter import Interpreter, Values
 
-MANY_TRIPS = 100_000
+_MANY_TRIPS = 100_000
 _FEW_TRIPS = 300  # beyond one for each position along an input's longest axis
 _LITTLE_WORK = 20_000_000  # elements that a call computes
 _MORE_WORK = 3  # times that of the first call of its signature
@@ -43,7 +43,7 @@ class Reference(Interpreter):
         """
         before = {key: copy.copy(held) for key, held in self.state.items()}
         longest = max((size for array in inputs.values() for size in array.shape), default=0)
-        self._max_trips = _FEW_TRIPS + longest if strict else MANY_TRIPS
+        self._max_trips = _FEW_TRIPS + longest if strict else _MANY_TRIPS
         self._work, self._max_work = 0, max(_LITTLE_WORK, _MORE_WORK * self._first_work.get(key, np.inf))
         try:
             outputs = self.run(inputs, key)
@@ -88,6 +88,7 @@ class Shaken(Reference):
     def __init__(self, module: Op, extreme: int | None) -> None:
         self._extreme, self._rng = extreme, np.random.default_rng(2 if extreme is None else extreme)
         super().__init__(module)
+        self._max_trips = _MANY_TRIPS  # with fixed draws, a loop that rejects them would never end
 
     def run_op(self, op: Op, values: Values) -> Sequence[Any]:
         results = super().run_op(op, values)

@@ -15,7 +15,7 @@ import numpy as np
 
 from atoll.calls import Arrays, Call, Data, calls_from, describe
 from atoll.conversion import Settings, convert
-from atoll.ir import Array, AtollError, Op
+from atoll.ir import Array, AtollError, Op, UsageError
 from atoll.ir.diagnostics import printable
 from atoll.sources import PathLike
 
@@ -24,7 +24,7 @@ from .drawing import Drawer
 from .hints import hints_for
 from .loading import Runner
 from .measures import Measure, measure_for, quantization_of
-from .pairing import Pair
+from .pairing import InSourceTypes, Pair
 from .reference import Reference, Shaken
 
 _NOISE_MARGIN = 10  # a few shaken runs only hint at how far rounding can carry an output
@@ -94,6 +94,8 @@ def verify(
         data = samples[:_CALIBRATION_CALLS] if data is None else data
     reference = Reference(pair.source)
     answers = list(_drawn(pair, reference, calls, seed) if data is None else _given(pair, reference, data))
+    if not answers:
+        raise UsageError("the data holds no inputs")
     trial = _Trial(pair, measure_for(quantization, tolerance), [a[0] for a in answers], [a[1] for a in answers])
     return trial.verdict(compare_weights=not reference.starts_random)
 
@@ -126,7 +128,7 @@ class _Trial:
 
     def verdict(self, compare_weights: bool) -> Verification:
         model = self.pair.start()
-        results, refusal = self._results(self.pair.in_floats(model))
+        results, refusal = self._results(InSourceTypes(model, self.pair))
         findings = self._findings(results)
         failed = [(each.failed_call, each.output) for each in findings if each.failed_call is not None]
         twin = self._new_conversion() if compare_weights else None
@@ -190,19 +192,17 @@ class _Trial:
         return None
 
     def _origins(self, index: int, is_atolls: bool) -> Iterator[str]:
-        if layer := blame.first_layer(
-            self.pair.source, self.pair.converted, self.calls[: index + 1], self.measure.tolerance
-        ):
+        pair, calls = self.pair, self.calls[: index + 1]
+        if layer := blame.first_layer(pair.source, pair.converted, calls, self.measure.tolerance):
             yield f"The results first part at {layer}."
         if not is_atolls:
             return
         stages: list[tuple[str, Op]] = []
-        convert(
-            self.pair.source_path,
-            to=self.pair.target,
-            observe=lambda name, module: stages.append((name, module.clone({}))),
-            **self.pair.settings,
-        )
+
+        def keep(name: str, module: Op) -> None:
+            stages.append((name, module.clone({})))
+
+        convert(pair.source_path, to=pair.target, observe=keep, **pair.settings)
         if name := blame.first_pass(stages, self._agrees):
             yield f"The pass that changes them is {name}."
         else:

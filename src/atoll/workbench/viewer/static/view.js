@@ -262,10 +262,15 @@ function highlight() {
 // The nodes of the other pane that come from the same node, or else from the same layer.
 function twinsOf(box) {
   const others = panes.flatMap((pane) => (pane === box.pane ? [] : [...pane.byId.values()]));
-  const tests = box.layer
-    ? [(other) => other.layer === box.layer, (other) => other.layer?.split("/").includes(box.layer.split("/")[0])]
-    : [(other) => box.kind !== "carried" && other.kind === box.kind && other.label === box.label];
-  return tests.map((test) => others.filter(test)).find((found) => found.length) ?? [];
+  if (box.kind === "carried") return [];
+  if (!("name" in box)) return others.filter((other) => other.kind === box.kind && other.label === box.label);
+  const named = (name) => others.filter((other) => name && other.layer === name);
+  const scope = box.layer.split("/")[0];
+  const near = others.filter((other) => scope && other.layer?.split("/").includes(scope));
+  // In a .tflite file, the op that gives an output has that output's name.
+  let last = box;
+  while (last.users.length === 1 && !named(last.layer).length) last = last.users[0];
+  return [named(box.layer), near, last.kind === "output" ? named(last.label) : []].find((found) => found.length) ?? [];
 }
 
 function choose(box, followTwin = true) {
