@@ -15,8 +15,7 @@ from .executor import canonicalize as executor
 from .shapes import algebra
 from .shapes.fold import fold
 from .shapes.simplify import MAX_SWEEPS
-
-DIALECT_RULES = Rules()  # a dialect that an ordinary conversion does not load adds its rules here
+from .tpu import canonicalize as tf_device
 
 
 @function_pass("canonicalize")
@@ -33,7 +32,7 @@ def canonicalize(function: Op) -> None:
             written[new] = written.get(old, new.type)
         return constants
 
-    rules = Rules([(ANY_OP, fold_in_place)]) + algebra.RULES + control_flow.RULES + executor.RULES + DIALECT_RULES
+    rules = Rules([(ANY_OP, fold_in_place)]) + algebra.RULES + control_flow.RULES + executor.RULES + tf_device.RULES
     rewrite(function, rules, Builder(), MAX_SWEEPS)
     for value, type in written.items():
         value.type = type

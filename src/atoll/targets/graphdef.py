@@ -12,6 +12,7 @@ from atoll.passes.control_flow import simplify as control_flow
 from atoll.passes.control_flow.inline import inline
 from atoll.passes.control_flow.to_functional import regions_to_functional
 from atoll.passes.control_flow.to_regions import functional_to_regions
+from atoll.passes.devices import remove_devices
 from atoll.passes.resources import FREEZE
 from atoll.passes.shapes import algebra
 from atoll.passes.shapes.fold import FOLDING, expand
@@ -30,6 +31,7 @@ def passes(options: Options) -> list[Pass]:
     return [
         *executor.TO_FUNCTIONAL,
         functional_to_regions,
+        remove_devices,
         inline,
         *FREEZE,
         simplify_keeping_ops,

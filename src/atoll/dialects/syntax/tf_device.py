@@ -10,8 +10,6 @@ from atoll.ir.text import Parser, Printer, syntax
 
 from .common import ensure_terminator, terminators
 
-_SEGMENTS = "operandSegmentSizes"
-
 
 def _parse_replicate(p: Parser, op: Op) -> None:
     """`([%a, %b] as %each: A, %c as %packed: B) {n = 2 : i32} { ... }`"""
@@ -34,22 +32,22 @@ def _parse_replicate(p: Parser, op: Op) -> None:
         raise p.error(f"expected {count} operands for each replicated input", start)
     inputs = replicated + packed
     body = ensure_terminator(p.region(op, [arg for _, arg in inputs]), tf_device.RETURN, op)
+    if body.followers or body.terminator.name != tf_device.RETURN:
+        raise p.error(f"expected one block that ends in {tf_device.RETURN}", start)
     types = [type for names, (_, type) in inputs for _ in names]
     results = [value.type for value in body.yielded for _ in range(count)]
     p.connect(op, [name for names, _ in inputs for name in names], types, results)
-    op.attrs[_SEGMENTS] = (np.int32(len(replicated) * count), np.int32(len(packed)))
+    op.attrs[tf_device.SEGMENTS] = (np.int32(len(replicated) * count), np.int32(len(packed)))
 
 
 def _print_replicate(p: Printer, op: Op) -> str | None:
-    count, end = int(op["n"]), int(op[_SEGMENTS][0])
-    groups = [op.operands[start : start + count] for start in range(0, end, count)]
-    groups += [[packed] for packed in op.operands[end:]]
+    groups = tf_device.inputs(op)
     if any(v.type.plain != arg.type.plain for group, arg in zip(groups, op.body.args, strict=False) for v in group):
         return None
     inputs = [f"[{p.values(group)}]" if len(group) > 1 else p.values(group) for group in groups]
     pairs = ", ".join(f"{each} as {p.argument(arg)}" for each, arg in zip(inputs, op.body.args, strict=False))
-    return f"{pairs and f'({pairs})'}{p.attrs(op.attrs, omit=(_SEGMENTS,))} {p.region(op.body, args=False)}"
+    return f"{pairs and f'({pairs})'}{p.attrs(op.attrs, omit=(tf_device.SEGMENTS,))} {p.region(op.body, args=False)}"
 
 
-syntax("tf_device.replicate", parse=_parse_replicate, print=_print_replicate)
+syntax(tf_device.REPLICATE, parse=_parse_replicate, print=_print_replicate)
 terminators(tf_device.RETURN, attrs_first=True)

@@ -34,7 +34,7 @@ def functional_to_regions(module: Op, *, allow_passthrough_args: bool = False) -
             name, operands = control.CASE, op.operands[:1]
             regions = [_calling(op, symbols, branch, op.operands[1:]) for branch in op["branches"]]
         elif op.name in IFS:
-            name, operands = control.IF, [_as_predicate(Builder(op), op.operands[0])]
+            name, operands = control.IF, [as_predicate(Builder(op), op.operands[0])]
             regions = [_calling(op, symbols, op[f"{role}_branch"], op.operands[1:]) for role in ("then", "else")]
             attrs |= {f"_{role}_func_name": op[f"{role}_branch"].name for role in ("then", "else")}
         else:
@@ -51,7 +51,7 @@ def shared_attrs(op: Op) -> dict[str, Any]:
 
 def _loop_regions(loop: Op, symbols: func.SymbolTable, passes_args_on: bool) -> list[Block]:
     cond, body = (_calling(loop, symbols, loop[role]) for role in ("cond", "body"))
-    predicate = _as_predicate(Builder(cond.terminator), cond.yielded[0])
+    predicate = as_predicate(Builder(cond.terminator), cond.yielded[0])
     cond.terminator.set_operands([predicate, *cond.args] if passes_args_on else [predicate])
     return [cond, body]
 
@@ -68,5 +68,5 @@ def _calling(op: Op, symbols: func.SymbolTable, callee: Symbol, args: Sequence[V
     return region
 
 
-def _as_predicate(b: Builder, value: Value) -> Value:
+def as_predicate(b: Builder, value: Value) -> Value:
     return value if value.type == _PREDICATE else b.create("tf.ToBool", [value], [_PREDICATE]).result

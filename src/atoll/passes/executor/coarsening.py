@@ -23,13 +23,13 @@ def coarsen_islands(function: Op) -> None:
         nodes = graph.body.ops
         for group in _group(nodes):
             if len(group.islands) > 1:
-                _merge(group.islands, before=nodes[group.position])
+                merge_islands(group.islands, before=nodes[group.position])
         # Islands that only the fetch uses can all wait until the end.
         *nodes, fetch = graph.body.ops
         fates = _fates(nodes)
         last = [node for node in nodes if node.name == executor.ISLAND and _only_feeds(node, fetch) and not fates[node]]
         if len(last) > 1:
-            _merge(last, before=last[-1])
+            merge_islands(last, before=last[-1])
 
 
 def _group(nodes: list[Op]) -> list[_Group]:
@@ -85,7 +85,8 @@ def _only_feeds(island: Op, fetch: Op) -> bool:
     return {user for result in island.results for user in result.uses} == {fetch}
 
 
-def _merge(islands: list[Op], before: Op) -> None:
+def merge_islands(islands: list[Op], before: Op) -> None:
+    """Makes one island of several, between which no other node has to run."""
     body, members, graph = Block(), set(islands), before.parent
     assert graph is not None
     for island in islands:
