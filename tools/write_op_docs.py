@@ -33,8 +33,8 @@ these are its numbers on one thread. |
 | factorisations, solvers, inverse circular functions, `Asinh`, `Acosh` | They take real numbers only. |
 | `AsString`, `StringJoin` | They take constants. `AsString` also takes the result of an `ArgMax`. |
 | `ApproxTopK` | It is exact. |
-| `Conv3D` with SAME padding and a stride beyond the window | It pads as XLA does. TensorFlow's Eigen kernel shifts the \
-window there. |
+| `Conv3D` with SAME padding and a stride beyond the window | It pads as XLA does. TensorFlow's Eigen kernel shifts \
+the window there. |
 | `CombinedNonMaxSuppression`, `CTCBeamSearchDecoder` | Of equal scores the first wins, where TensorFlow leaves the \
 order open. |
 | Fourier transforms | A fixed length takes constants in proportion to it. An open length builds its whole matrix at \
@@ -72,7 +72,7 @@ def kernel_row(name):
 
 def page():
     names = sorted(name for name in tf.op_names() if f"tf.{name}" in TABLE)
-    kernels = "".join(map(kernel_row, sorted(LITERT.keys() | LOWERINGS.keys())))
+    kernels = "".join(map(kernel_row, sorted(LITERT.keys() | (LOWERINGS.keys() & TABLE.keys()))))
     paragraphs = [textwrap.fill(", ".join(group), 120) for _, group in itertools.groupby(names, lambda name: name[0])]
     return "\n".join([HEAD.format(count=len(names)) + kernels, "## All ops\n", *(f"{text}\n" for text in paragraphs)])
 
