@@ -7,7 +7,9 @@ have groups. The transposed ones have neither.
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -84,8 +86,14 @@ def _convolve_arrays(x: Array, filter: Array, *, op: Op) -> Array:
     taps = filter.reshape(-1, inputs, groups, outputs // groups).transpose(0, 2, 1, 3)
     taps = taps.astype(np.float32) if taps.dtype == np.float16 else taps
     views = window_views(x, windows_of(op, extents))
-    terms = (view.reshape(-1, groups, inputs).transpose(1, 0, 2) @ tap for view, tap in zip(views, taps, strict=True))
-    y: Array = functools.reduce(np.add, terms).transpose(1, 0, 2).reshape(*views[0].shape[:-1], outputs)
+
+    def term(view: Array, tap: Array) -> Any:
+        if inputs == 1 and outputs == groups:  # a product of 1x1 matrices would be far slower
+            return view * tap.ravel()
+        products = view.reshape(-1, groups, inputs).transpose(1, 0, 2) @ tap
+        return products.transpose(1, 0, 2).reshape(*view.shape[:-1], outputs)
+
+    y: Array = functools.reduce(operator.iadd, map(term, views, taps))
     return y.transpose(own_order(op, range(x.ndim)))
 
 
