@@ -85,13 +85,17 @@ def float_text(value: float, dtype: DType = F64) -> str:
     """Six digits where they are exact, else all that the type needs, else its bits. `value` is one of `dtype`'s."""
     if math.isfinite(value):
         sign = "-" if math.copysign(1, value) < 0 else ""
-        digits, power = _decimal(abs(value), _SHORT_DIGITS)
-        short = f"{sign}{digits[0]}.{digits[1:]:0<{_SHORT_DIGITS}}e{power:+03}"
-        if float(short) == value or float(rounded(float(short), dtype)) == value:
-            return short
-        if full := _full_text(abs(value), _DIGITS[dtype]):
-            return sign + full
+        if text := _short_text(abs(value), dtype) or _full_text(abs(value), _DIGITS[dtype]):
+            return sign + text
     return "0x" + to_bytes(as_array(value, dtype), dtype)[::-1].hex().upper().lstrip("0")
+
+
+def _short_text(value: float, dtype: DType) -> str | None:
+    if dtype is F64 and float(f"{value:.{_SHORT_DIGITS}g}") != value:  # far quicker, and a model has many scales
+        return None
+    digits, power = _decimal(value, _SHORT_DIGITS)
+    short = f"{digits[0]}.{digits[1:]:0<{_SHORT_DIGITS}}e{power:+03}"
+    return short if float(short) == value or float(rounded(float(short), dtype)) == value else None
 
 
 def _full_text(value: float, precision: int) -> str | None:

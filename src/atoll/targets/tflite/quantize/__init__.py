@@ -9,7 +9,7 @@ from atoll.dialects import func, tf_saved_model, tfl
 from atoll.ir import Array, Op, Unsupported, UsageError, Value
 from atoll.ir.diagnostics import NOWHERE, report
 from atoll.ir.passes import Pass
-from atoll.ir.types import I8, I16
+from atoll.ir.types import F32, I8, I16
 from atoll.passes.refusal import refuse
 
 from ... import Options
@@ -74,13 +74,14 @@ def quantize(module: Op, *, options: Options) -> None:
         to_float16(module)
     elif not goal.micro:
         to_int8(module, weights)
+    modify_io_nodes(module, test_io_types=io_types)
     post_quantize(module, keep_float_io=True)
     if goal.strict:
         _refuse_floats(module, reasons)
+    _check_io(module, io_types)
     summary.report_size(module, mode, bytes_before)
     summary.report_floats(reasons)
     summary.report_errors(module, mode, seen.probes)
-    modify_io_nodes(module, test_io_types=io_types)
 
 
 def _io_types(options: Options) -> tuple[str, str]:
@@ -138,7 +139,11 @@ def _refuse_floats(module: Op, reasons: Mapping[Op, str]) -> None:
         for op in summary.float_ops(module)
     }
     refuse(failures)
+
+
+def _check_io(module: Op, io_types: tuple[str, str]) -> None:
     for key, function in tf_saved_model.signatures(module).items():
-        inputs = [x for x in floats(function.body.args) if not (x.sole_user and x.sole_user.name == "tfl.quantize")]
-        if inputs or any(not x.made_by("tfl.dequantize") for x in floats(function.body.yielded)):
-            raise UsageError(f"an input or output of '{key}' has no finite range, so it cannot be given as integers")
+        for side, wanted in zip((tf_saved_model.inputs, tf_saved_model.outputs), io_types, strict=True):
+            for name, value in side(function).items():
+                if value.dtype is F32 and wanted != "float32":
+                    raise UsageError(f"'{name}' of '{key}' cannot be {wanted}: no sample gave it a finite range")

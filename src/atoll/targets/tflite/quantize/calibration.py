@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from atoll.dialects import control, quant
+from atoll.dialects import control, quant, tf_saved_model
 from atoll.ir import Array, Op, UsageError, Value
 
 from ..lstm import LSTM
@@ -19,7 +19,7 @@ Sample = tuple[str, Mapping[str, Array]]  # a signature's key, and its inputs
 MAX_PROBES = 8
 _PROBED_ELEMENTS = 20_000_000  # computed in all probes, after which no other is added
 _GLIMPSE = 512  # elements that are kept of a tensor
-_PENDING = 256  # small arrays whose range is taken in one go
+_SMALL, _PENDING = 1024, 64  # so many arrays of at most this size have their range taken in one go
 
 
 class Probe(NamedTuple):
@@ -45,11 +45,11 @@ class _Recorder:
 
     def __call__(self, value: Value, array: Array) -> Array:
         arrays = self.pending[value]
-        arrays.append(array)
-        if array.size > _GLIMPSE or (array.base is not None and array.base.nbytes > 16 * _GLIMPSE) or len(arrays) == _PENDING:
+        arrays.append(array if array.base is None or array.size > _SMALL else array.copy())  # or it keeps all alive
+        if array.size > _SMALL or len(arrays) == _PENDING:
             self.settle(value)
         if self.glimpses is not None:
-            self.glimpses[value] = glimpse(array)
+            self.glimpses[value] = glimpse(array).copy()
             self.elements += array.size
         return array
 
@@ -71,22 +71,16 @@ def calibrate(module: Op, samples: Iterable[Sample], *, only_probes: bool = Fals
         if only_probes and not is_probe:
             break
         recorder.glimpses = {} if is_probe else None
-        outputs = evaluator.run(inputs, key)
-        if recorder.glimpses is not None:  # copies, since a generator may fill the same arrays again
-            kept = [{name: np.array(array) for name, array in each.items()} for each in (inputs, outputs)]
-            probes.append(Probe((key, kept[0]), kept[1], {v: a.copy() for v, a in recorder.glimpses.items()}))
-        for value in [value for value in recorder.pending if _may_view(recorder.pending[value][-1], inputs)]:
-            recorder.settle(value)
+        own = {name: np.array(array) for name, array in inputs.items()}  # a generator may fill its arrays again
+        outputs = evaluator.run(own, key)
+        if recorder.glimpses is not None:
+            probes.append(Probe((key, own), outputs, recorder.glimpses))
     if not probes:
         raise UsageError("the calibration data holds no samples")
     for value in list(recorder.pending):
         recorder.settle(value)
     cells = {op: recorder.ranges[_cell(evaluator, op)] for op in evaluator.traces if op.name == LSTM}
     return Calibration(recorder.ranges, cells, probes)
-
-
-def _may_view(array: Array, inputs: Mapping[str, Array]) -> bool:
-    return array.base is not None or any(array is each for each in inputs.values())
 
 
 def _cell(evaluator: Evaluator, lstm: Op) -> Value:
@@ -113,12 +107,23 @@ def replay(module: Op, probes: Iterable[Probe], change: Observer = lambda value,
         return array
 
     evaluator, replayed = Evaluator(module, observe), []
-    for (key, inputs), *_ in probes:
-        outputs = evaluator.run(inputs, key)
-        real = {v: uniform.decode(a) if (uniform := quant.uniform(v.dtype)) else a for v, a in glimpses.items()}
-        replayed.append(Probe((key, inputs), outputs, real))
+    for (key, inputs), expected, _ in probes:
+        takes, gives = (side(evaluator.signatures[key]) for side in (tf_saved_model.inputs, tf_saved_model.outputs))
+        outputs = evaluator.run({name: _stored(takes[name], array) for name, array in inputs.items()}, key)
+        outputs |= {name: _real(gives[name], outputs[name]) for name in outputs if expected[name].dtype.kind == "f"}
+        replayed.append(Probe((key, inputs), outputs, {value: _real(value, each) for value, each in glimpses.items()}))
         glimpses.clear()
     return replayed
+
+
+def _stored(value: Value, array: Array) -> Array:
+    uniform = quant.uniform(value.dtype)
+    return uniform.encode(array) if uniform and array.dtype.kind == "f" else array
+
+
+def _real(value: Value, array: Array) -> Array:
+    uniform = quant.uniform(value.dtype)
+    return uniform.decode(array) if uniform else array
 
 
 def relative_error(pairs: Iterable[tuple[Array, Array]]) -> float:

@@ -10,7 +10,7 @@ import numpy as np
 
 from atoll.dialects import quant, tfl
 from atoll.ir import Array, Block, Op, Undecided, Unsupported, Value
-from atoll.ir.types import F32, I8
+from atoll.ir.types import F32, I8, I16
 from atoll.ops.builder import trace
 from atoll.ops.inference import Knowledge
 from atoll.ops.table import semantics
@@ -18,6 +18,8 @@ from atoll.runtime.interpreter import Interpreter, Values
 
 Observer = Callable[[Value, Array], Array]  # gives the array that the program goes on with
 Kernel = Callable[..., Any]  # gives an array, or a list of them
+_TABULATED = ("tfl.log", "tfl.exp", "tfl.rsqrt")  # their 16-bit kernels interpolate between these knots
+_KNOTS = np.linspace(-(2**15), 2**15, 513).clip(max=2**15 - 1).astype(np.int16)
 _BY_FORMULA = ("tf.Erf", "tf.Erfc")  # their kernels are exact, but take one element at a time
 
 
@@ -111,7 +113,9 @@ class Evaluator(Interpreter):
                     kernel = self._traced(op, arrays, arrays)
             return kernel(*arrays)
 
-        return (lambda x, *rest: by_trace(_rounded_rows(op, x), *rest)) if is_hybrid(op) else by_trace
+        if op.name in _TABULATED and quant.storage(op.result.dtype) is I16:
+            return lambda x: [np.rint(np.interp(x, _KNOTS, by_trace(_KNOTS)[0])).astype(x.dtype)]
+        return (lambda x, *rest: by_trace(_rounded_rows(op, x), *rest)) if _is_hybrid(op) else by_trace
 
     def _traced(self, op: Op, arrays: Sequence[Array], contents: Sequence[Array | None]) -> Kernel:
         given = zip(op.operands, arrays, contents, strict=True)
@@ -132,7 +136,7 @@ def _is_plain(op: Op) -> bool:
     return all(quant.uniform(result.dtype) is None for result in op.results)
 
 
-def is_hybrid(op: Op) -> bool:
+def _is_hybrid(op: Op) -> bool:
     """Whether it has float data and integer weights."""
     is_layer = op.name in ("tfl.fully_connected", "tfl.conv_2d")
     return is_layer and op.result.dtype is F32 and quant.storage(op.operands[1].dtype) is I8

@@ -158,12 +158,8 @@ class Rewriter:
             return dequantized(after(value), value)
         if value.made_by(tfl.CONST):
             return self.weights.on(value, uniform)
-        type = value.type._replace(dtype=uniform.dtype)
         if value.made_by(tfl.VARIABLE):
-            return after(value).create(tfl.VARIABLE, (), [type]).result
-        fill = value.made_by("tfl.fill")
-        if fill and fill.operands[1].made_by(tfl.CONST) and not (self.plan.goal.micro and uniform.storage is I16):
-            return tfl.build(after(value), "fill", [fill.operands[0], self._on(fill.operands[1], uniform)], type)
+            return after(value).create(tfl.VARIABLE, (), [value.type._replace(dtype=uniform.dtype)]).result
         return quantized(after(value), value, uniform)
 
 

@@ -42,7 +42,6 @@ KERNELS = {
     **_each(Kernel(unit=_product), "fully_connected", "conv_2d", "depthwise_conv_2d", "transpose_conv"),
     **_each(Kernel(unit=_product), "mul", "batch_matmul"),
     **_each(Kernel(unit=max), "add", "sub", "mean", "sum", "relu", "leaky_relu", "abs"),
-    **_each(Kernel(micro=_ONLY_8, unit=max), "relu6"),
     **_each(Kernel(_ONLY_8, _ONLY_8, unit=max), "hard_swish", "prelu"),
     **_each(Kernel(_ONLY_8, _NEITHER, unit=max), "relu_n1_to_1", "relu_0_to_1"),
     **_each(Kernel(_ONLY_8, _ONLY_8, unit=lambda scales: max(scales) ** 2), "squared_difference"),
@@ -66,10 +65,10 @@ KERNELS = {
     **_each(
         Kernel(micro=_ONLY_8, shares=True),
         *("gather", "gather_nd", "mirror_pad", "reduce_max", "reduce_min", "resize_bilinear", "fill"),
-        *("space_to_batch_nd", "batch_to_space_nd"),
+        *("batch_to_space_nd", "relu6"),
     ),
     **_each(Kernel(_ONLY_8, _ONLY_8, shares=True), "space_to_depth", "depth_to_space"),
-    **_each(Kernel(micro=_NEITHER, shares=True), "select", "topk_v2"),
+    **_each(Kernel(micro=_NEITHER, shares=True), "select", "topk_v2", "space_to_batch_nd"),
     **_each(Kernel(_ONLY_8, _NEITHER, shares=True), "tile"),
 }
 

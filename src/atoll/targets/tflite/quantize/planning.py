@@ -20,6 +20,8 @@ from .kernels import KERNELS, TRAINED, data_operands, floats
 from .ranges import flaw
 from .weights import is_table
 
+_PRODUCTS = (*LAYERS, LSTM, "tfl.batch_matmul")
+_NO_GAIN = "it lies between floats, so integers would gain nothing"
 _VARIABLE_OPS = ("tfl.read_variable", "tfl.assign_variable")
 
 
@@ -50,6 +52,7 @@ class Plan:
         self.reasons: dict[Op, str] = {}  # why the others do not
         self.variables: dict[str, Value] = {}  # a value on the grid of each
         self._groups: dict[Value, _Group] = {}
+        self._has_layers = any(module.walk(*_PRODUCTS))
         for function in func.functions(module):
             self._visit(function.body)
             self._quantize_early(function)
@@ -61,7 +64,7 @@ class Plan:
     def flaw(self, value: Value) -> str | None:
         """Why it can have no grid."""
         span = self._range(value)
-        if span and not (span.width or self.goal.strict or value.constant is not None):
+        if span and not (span.width or self.goal.strict or value.constant is not None or value.made_by("tfl.fill")):
             return "a tensor was zero in every sample, so its range is unknown"
         return flaw(span, self.goal.strict)
 
@@ -82,6 +85,8 @@ class Plan:
                     self.reasons[op] = reason
                 elif self._is_worth_it(op):
                     self._adopt(op)
+                else:
+                    self.reasons[op] = _NO_GAIN
 
     def _infer_ranges(self, op: Op) -> None:
         """What follows without samples."""
@@ -112,19 +117,25 @@ class Plan:
         return next(filter(None, map(self.flaw, [*data, *floats(op.results)])), None)
 
     def _is_worth_it(self, op: Op) -> bool:
-        """To quantise floats only to move them would gain nothing."""
-        if self.goal.strict or op.name == TRAINED or is_table(op):
+        """Layers gain by integers. Other ops gain only by sparing a conversion, or where there is no layer."""
+        if self.goal.strict or op.name in (*_PRODUCTS, TRAINED) or is_table(op):
             return True
-        if KERNELS[op.name].shares or not floats(op.results):
-            return any(operand in self.values for operand in op.operands)
-        return True
+        return any(operand in self.values for operand in op.operands) or not self._has_layers
 
     def _quantize_early(self, function: Op) -> None:
-        """What is only moved on its way to integer ops is moved as integers."""
-        for op in reversed(list(function.walk())):
-            is_open = op.name in KERNELS and op not in self.ops and op not in self.reasons and floats(op.results)
-            if is_open and all(user in self.ops for result in op.results for user in result.uses):
+        """An op joins its users if they all take integers."""
+        for op in reversed(list(function.walk(*KERNELS))):
+            if self.reasons.get(op) == _NO_GAIN and all(self._is_taken(result) for result in op.results):
+                del self.reasons[op]
                 self._adopt(op)
+
+    def _is_taken(self, value: Value) -> bool:
+        def takes(user: Op) -> bool:
+            if user.name == tfl.WHILE:
+                return user.results[user.operands.index(value)] in self.values
+            return user in self.ops
+
+        return value.dtype is F32 and all(map(takes, value.uses))
 
     def _adopt(self, op: Op) -> None:
         kernel, results = KERNELS[op.name], floats(op.results)
@@ -134,7 +145,7 @@ class Plan:
             self._group(op.result).fixed = grid_for(self.ranges[op.result], self.goal.storage)
             self._offer(op.operands, op.result)
         elif kernel.fixed:
-            self._group(op.result).fixed = kernel.fixed[self.goal.storage]
+            self._groups[op.result] = _Group(self.ranges[op.result], kernel.fixed[self.goal.storage])
         elif op.name in _VARIABLE_OPS:
             self._variable(op, *results, *floats(op.operands))
         elif kernel.shares:

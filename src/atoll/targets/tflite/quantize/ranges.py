@@ -7,10 +7,11 @@ from collections.abc import Iterator, Mapping
 
 from atoll.dialects import control, tfl
 from atoll.ir import DType, Op, Value
-from atoll.ir.types import F32, I8
+from atoll.ir.types import BOOL, F32, I8
 
-from ..fuse import LAYERS
-from .grids import EVERYTHING, Range, grid_for, hull
+from ..fuse import LAYERS, RANGES
+from ..patterns import number
+from .grids import EVERYTHING, Range, hull
 from .kernels import KERNELS, TRAINED, floats
 
 # Beyond these, a function changes by less than a step of its 8-bit result. At 16 bits they are twice as wide.
@@ -19,6 +20,8 @@ _AVERAGING = ("tfl.average_pool_2d", "tfl.resize_bilinear", "tfl.topk_v2", "tfl.
 _STEPWISE = ("cast", "floor", "ceil", "round", "floor_mod", "floor_div", "bucketize", "sin", "cos", "bitcast")
 _STEEP = {"tfl.log": 0, "tfl.rsqrt": 0, "tfl.sqrt": 0, "tfl.div": 1}  # near zero, in this operand
 _CHOICES = ("tfl.arg_max", "tfl.arg_min", "tfl.topk_v2")
+_SMALL_NUMBERS = "a root, logarithm or quotient needs small numbers that a grid would lose"
+_MOST_CLASSES = 32
 _MASK = -5e3  # such a number stands for minus infinity
 
 
@@ -42,6 +45,8 @@ def _domain(op: Op, needed: Mapping[Value, Range], storage: DType) -> Range:
     """Its results stay as good if its operands are clamped to this."""
     if op.name == TRAINED:
         return Range(op["min"], op["max"])
+    if op.name[4:].upper() in RANGES:
+        return Range(*RANGES[op.name[4:].upper()])
     if op.name in _SATURATION:
         return Range(*(end * (1 if storage is I8 else 2) for end in _SATURATION[op.name]))
     if op.name in KERNELS and KERNELS[op.name].shares and op.name not in _AVERAGING:
@@ -61,36 +66,42 @@ def flaw(span: Range | None, strict: bool) -> str | None:
 
 
 def delicate_ops(module: Op, ranges: Mapping[Value, Range], storage: DType) -> dict[Op, str]:
-    """The ops that have integer kernels but would lose too much in them, each with the reason."""
+    """The ops that would lose too much on integers, each with the reason. That spreads back to the layer before."""
     reasons: dict[Op, str] = {}
     exact: set[Value] = set()
     fine: set[Value] = set()
     for op in reversed(list(module.walk())):
         operands = [] if op.name in LAYERS else floats(op.operands)
-        if op.name[4:] in _STEPWISE or exact.intersection(op.results):
+        if op.name[4:] in _STEPWISE or _is_threshold(op) or exact.intersection(op.results):
             exact.update(operands)
-            reasons[op] = "its result is rounded or wrapped later, so a step would change it"
+            reasons[op] = "its result is rounded, wrapped or compared, so a step could change all that follows"
         elif fine.intersection(op.results):
             width = ranges.get(op.results[0], EVERYTHING).width
             fine.update(x for x in operands if x in ranges and width / 2 <= ranges[x].width <= width * 2)
-            reasons[op] = "a root, logarithm or quotient needs small numbers that a grid would lose"
-        elif op.name in _STEEP and _comes_near_zero(ranges.get(x := op.operands[_STEEP[op.name]]), storage):
+            reasons[op] = _SMALL_NUMBERS
+        elif op.name in _STEEP and _comes_near_zero(ranges.get(x := op.operands[_STEEP[op.name]])):
             fine.add(x)
-            reasons[op] = "a root, logarithm or quotient needs small numbers that a grid would lose"
-        elif op.name == "tfl.softmax" and storage is I8 and _is_long(op.result):
-            reasons[op] = "steps of 1/256 are too coarse for so many probabilities"
-        elif operands and op.results and op.results[0].dtype.kind == "bool":
-            reasons[op] = "rounding would change what a comparison gives"
+            reasons[op] = _SMALL_NUMBERS
+        elif op.name in ("tfl.softmax", "tfl.logistic") and _are_small(op, ranges, storage):
+            reasons[op] = "its probabilities are too small for the grid that the kernel fixes"
     return reasons
 
 
-def _comes_near_zero(span: Range | None, storage: DType) -> bool:
-    return span is not None and math.isfinite(span.width) and span.low < 4 * grid_for(span, storage).scales[0]
+def _is_threshold(op: Op) -> bool:
+    """Zero lies on every grid, so a sign survives rounding."""
+    is_comparison = floats(op.operands) and op.results and op.results[0].dtype is BOOL and not op.regions
+    return bool(is_comparison) and not any(number(operand) == 0 for operand in op.operands)
 
 
-def _is_long(probabilities: Value) -> bool:
-    count = (probabilities.type.shape or (None,))[-1]
-    return not isinstance(count, int) or count > 32
+def _comes_near_zero(span: Range | None) -> bool:
+    """The 16-bit kernels are little better there, since they interpolate in a table."""
+    return span is not None and math.isfinite(span.width) and span.low < span.width / 64
+
+
+def _are_small(op: Op, ranges: Mapping[Value, Range], storage: DType) -> bool:
+    count = (op.result.type.shape or (None,))[-1] if op.name == "tfl.softmax" else 1
+    is_long = not isinstance(count, int) or count > _MOST_CLASSES
+    return is_long or (storage is I8 and ranges.get(op.result, EVERYTHING).high < 1 / 8)
 
 
 def loops_steered_by_floats(module: Op) -> Iterator[Op]:

@@ -12,7 +12,7 @@ from atoll.ir.diagnostics import NOWHERE, report
 
 from .calibration import Probe, relative_error, replay, tensor_error
 from .evaluator import is_real
-from .kernels import floats
+from .kernels import KERNELS, floats
 
 FAR = 0.1  # an error from which the summary warns
 _SHOWN = 3
@@ -80,18 +80,30 @@ def report_errors(module: Op, mode: str, probes: Sequence[Probe]) -> None:
 
 def _worst_layers(module: Op, actual: Sequence[Probe], expected: Sequence[Probe]) -> str:
     """Independent errors add in squares, so an op adds what its result has beyond its worst operand."""
-    errors: dict[Value, float] = {}
+    measured = {value: min(tensor_error(value, actual, expected), 1) for value in actual[0].glimpses}
+
+    def felt(value: Value) -> float:
+        """A tensor near zero, such as a mean, may be far off to no effect on its users."""
+        later = [measured[result] for user in value.uses for result in user.results if result in measured]
+        return min(measured[value], max(later, default=1) or 1)
+
+    errors = {value: felt(value) for value in measured if value in expected[0].glimpses}
     added: dict[str, float] = defaultdict(float)
-    for op in module.walk():
-        for arg in (arg for region in op.regions for arg in region.args):
-            errors[arg] = tensor_error(arg, actual, expected)
-        inherited = max((errors.get(operand, 0) for operand in op.operands), default=0)
-        for result in op.results:
-            errors[result] = tensor_error(result, actual, expected) if result in expected[0].glimpses else inherited
-            if not op.regions and errors[result] > inherited:
-                place = f"{op.name[4:].upper()} at {_place(op)}"
-                added[place] = max(added[place], (errors[result] ** 2 - inherited**2) ** 0.5)
+    for op in computing_ops(module):
+        inherited = max(errors.get(_unconverted(operand), 0) for operand in op.operands)
+        error = max((errors.get(result, 0) for result in op.results), default=0)
+        if error > inherited and not _only_moves(op):
+            place = f"{op.name[4:].upper()} at {_place(op)}"
+            added[place] = max(added[place], (error**2 - inherited**2) ** 0.5)
     return ", ".join(f"{place} ({added[place]:.2%})" for place in sorted(added, key=lambda p: -added[p])[:_SHOWN])
+
+
+def _unconverted(value: Value) -> Value:
+    return op.operands[0] if (op := value.made_by(*_CONVERSIONS)) else value
+
+
+def _only_moves(op: Op) -> bool:
+    return op.name in KERNELS and KERNELS[op.name].shares and not op.operands[0].made_by(tfl.QCONST)
 
 
 def _place(op: Op) -> str:
