@@ -9,12 +9,14 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
+import atoll.dialects.syntax
 import atoll.dialects.verifiers
 import atoll.runtime.devices
 from atoll.dialects import func, tf_device
 from atoll.ir import Refusal
 from atoll.ir.text import to_text
 from atoll.ir.verify import verify
+from atoll.passes.tpu.clusters import form_clusters
 from atoll.runtime.interpreter import Interpreter
 from atoll.targets.tpu import SPLIT, bridge
 from tests.support.oracles import assert_answers, assert_converts, compiled, normal
@@ -90,8 +92,9 @@ def test_an_ordinary_conversion_imports_none_of_this(saved, tmp_path):
 
 @pytest.mark.parametrize(("model", "wrap", "version"), CASES)
 def test_each_step_of_the_bridge_keeps_the_answers(saved, model, wrap, version):
-    module, answers = compiled(saved(model, wrap, version), SPLIT[:4]), plain_answers(model, wrap)
-    for step in SPLIT[4:]:
+    first = SPLIT.index(form_clusters) + (wrap == "replicated")  # several replicas run only as a region
+    module, answers = compiled(saved(model, wrap, version), SPLIT[:first]), plain_answers(model, wrap)
+    for step in SPLIT[first:]:
         assert_answers(Interpreter(module), CALLS, answers)
         step(module)
         verify(module)

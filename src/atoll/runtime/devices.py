@@ -55,6 +55,12 @@ def _call(interpreter: Interpreter, op: Op, values: Values) -> list[Any]:
     return interpreter.call(op["func"].name, [values[operand] for operand in op.operands])
 
 
+@handles("tf.TPUPartitionedCall", "tf.BatchFunction")
+def _serve(interpreter: Interpreter, op: Op, values: Values) -> list[Any]:
+    operands = op.operands[:-1] if op.name == "tf.TPUPartitionedCall" else op.operands
+    return interpreter.call(op["f"].name, [values[operand] for operand in operands])
+
+
 @handles(tf_device.PARALLEL_EXECUTE)
 def _parallel_execute(interpreter: Interpreter, op: Op, values: Values) -> list[Any]:
     place = _place()
@@ -105,6 +111,7 @@ _runs("tf._XlaSendFromHostV2")(lambda op, *arrays: _send(op, "key", "to device",
 _runs("tf._XlaCompileMlirPlaceholderProgramKey")(lambda op: [np.full(3, b"", object)])
 _runs("tf._TPUDeviceOrdinalPlaceholder")(lambda op: [np.array(_place().replica, np.int64)])
 _runs("tf.XlaReplicaId")(lambda op: [np.array(_place().replica, np.int32)])
+_runs("tf.TPUOrdinalSelector")(lambda op: [np.zeros(1, np.int32)])
 _runs("tf.TPUCompilationResult")(lambda op: [boxed(b"")])
 _runs("tf.TPUReplicateMetadata")(lambda op: [])
 _runs("tf.XlaSharding")(lambda op, x: [x])

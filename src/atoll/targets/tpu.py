@@ -32,9 +32,10 @@ from .stablehlo.emitter import Emitter, lowers
 def inline_keeping_marks(module: Op) -> None:
     """The mark of a call that is compiled outside passes to the ops that take its place."""
     calls = [op for op in module.walk(*func.CALLS) if marks.OUTSIDE in op.attrs]
-    launches = [tf_device.wrap(tf_device.LAUNCH, [call], {marks.OUTSIDE: call[marks.OUTSIDE]}) for call in calls]
+    for call in calls:
+        tf_device.wrap(tf_device.LAUNCH, [call], {marks.OUTSIDE: call[marks.OUTSIDE], "device": ""})
     inline(module)
-    for launch in module.walk(tf_device.LAUNCH) if launches else ():
+    for launch in module.walk(tf_device.LAUNCH):
         if marks.OUTSIDE in launch.attrs:
             for op in launch.body.ops:
                 op.attrs[marks.OUTSIDE] = launch[marks.OUTSIDE]
@@ -51,6 +52,7 @@ def expose_variables(module: Op) -> None:
 # To a host program, and a function of `tf` ops for each cluster. The interpreter runs what each of these gives.
 SPLIT: list[Pass] = [
     *executor.TO_FUNCTIONAL,
+    validate_inputs,
     functional_to_regions,
     form_clusters,
     see_through,
@@ -67,11 +69,14 @@ SPLIT: list[Pass] = [
 @module_pass("tf-tpu-bridge")
 def bridge(module: Op) -> None:
     """Turns a graph from `tpu.rewrite` into a host program, and a StableHLO function for each TPU computation."""
-    run_passes(module, [validate_inputs, *SPLIT])
+    run_passes(module, SPLIT)
     symbols, device = func.SymbolTable(module), func.new_module()
     for call in module.walk(tf_device.CLUSTER_FUNC):
         device.body.insert(symbols[call["func"].name]).attrs["sym_visibility"] = "public"
-    run_passes(device, [simplify, *containers.TO_TENSORS, simplify, legalize])
+    run_passes(device, [simplify, *containers.TO_TENSORS, simplify])
+    for op in device.walk(marks.SUM):
+        op.result.type = op.operands[0].type
+    legalize(device)
     legalize_communication(device, dialect="stablehlo")
     for function in device.body.ops:
         module.body.insert(function).attrs["sym_visibility"] = "private"

@@ -54,3 +54,12 @@ func.func @split_already(%x: tensor<f32>) {
   "tf.XlaSendToHost"(%x) {key = "k"} : (tensor<f32>) -> ()
   return
 }
+
+// -----
+
+func.func @for_each_shard(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %split = "tf.XlaSharding"(%x) : (tensor<4xf32>) -> tensor<4xf32>
+  // expected-error@+1 {{runs once for each shard}}
+  %y = "tf.Softmax"(%split) {_xla_map_outside_compilation = true} : (tensor<4xf32>) -> tensor<4xf32>
+  return %y : tensor<4xf32>
+}

@@ -33,8 +33,7 @@ def form_clusters(module: Op, *, min_replicas: int = 1) -> None:
 def _form(metadata: Op, effects: SideEffects) -> None:
     block, name, count = metadata.parent, cluster_of(metadata), metadata["num_replicas"]
     assert block is not None
-    # TensorFlow 1's loops and branches bear no mark once they are ops with regions, but what is in them does.
-    marked = [op for op in block.ops if any(cluster_of(each) == name for each in (op, *op.walk()))]
+    marked = [op for op in block.ops if cluster_of(op) == name]
     feeding = upstream([op for op in block.ops if op.name != REPLICATED_OUTPUT], marked)
     inputs = [op for op in feeding if op.name == REPLICATED_INPUT]
     members = [op for op in downstream(feeding, marked + inputs) if op.name != REPLICATED_INPUT]

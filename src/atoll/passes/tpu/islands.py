@@ -41,8 +41,13 @@ def _reachable(ops: Iterable[Op], symbols: func.SymbolTable) -> dict[Op, None]:
 
 
 def _coarsen(graph: Op, symbols: func.SymbolTable) -> None:
-    islands = [node for node in graph.body.ops if node.name == executor.ISLAND]
+    islands = graph.body.ops[:-1]
     names = {island: name for island in islands if (name := _cluster(island, symbols)) is not None}
+    if not names:
+        return
+    for node in islands:
+        if node.name != executor.ISLAND:  # islands that are live at different times must not merge
+            raise node.error("is TensorFlow 1 control flow; run --tf-functionalize-control-flow first")
     for island in islands:
         if island not in names and (value := executor.passed_on(island)) and _is_between_edges(island):
             island.results[0].replace_with(value)
@@ -56,7 +61,7 @@ def _coarsen(graph: Op, symbols: func.SymbolTable) -> None:
     for name in dict.fromkeys(names.values()):
         group = gather([island for island, own in names.items() if own == name])
         for node in group:
-            if node.name != executor.ISLAND or _cluster(node, symbols) not in (name, None):
+            if _cluster(node, symbols) not in (name, None):
                 raise node.error(f"has to run in the midst of the cluster '{name}', and cannot be part of it")
         if len(group) > 1:
             merge_islands(group, before=group[-1])

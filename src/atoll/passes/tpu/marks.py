@@ -11,17 +11,19 @@ PARTITIONED_OUTPUTS = ("tf.TPUPartitionedOutput", "tf.TPUPartitionedOutputV2")
 INPUTS, OUTPUTS = (REPLICATED_INPUT, *PARTITIONED_INPUTS), (REPLICATED_OUTPUT, *PARTITIONED_OUTPUTS)
 HOST_COMPUTE, SEND_TO_HOST, RECV_FROM_HOST = "tf._XlaHostComputeMlir", "tf.XlaSendToHost", "tf.XlaRecvFromHost"
 TRANSFERS = (HOST_COMPUTE, SEND_TO_HOST, RECV_FROM_HOST)
-COLLECTIVES = ("tf.CrossReplicaSum", "tf.AllToAll", "tf.CollectivePermute", "tf.XlaAllReduce", "tf.XlaReduceScatter")
+SUM, REPLICA_ID = "tf.CrossReplicaSum", "tf.XlaReplicaId"
+COLLECTIVES = (SUM, "tf.AllToAll", "tf.CollectivePermute", "tf.XlaAllReduce", "tf.XlaReduceScatter")
 
 CLUSTER_NAME, OLD_CLUSTER_NAME = "_replication_info", "_tpu_replicate"
 DEVICE_TYPE, STATUS_OF = "_xla_compile_device_type", "_tpu_compilation_status"
-OUTSIDE = "_xla_outside_compilation"
+OUTSIDE, FOR_EACH_SHARD = "_xla_outside_compilation", "_xla_map_outside_compilation"
 MIRRORED = "_mirrored_variable_indices"  # on a replicate: the inputs that hold the same value on each replica
 
 
 def cluster_of(op: Op) -> str | None:
-    name: str | None = op.attrs.get(CLUSTER_NAME) or op.attrs.get(OLD_CLUSTER_NAME)
-    return name
+    """TensorFlow 1's loops and branches bear no mark once they are ops with regions, but what is in them does."""
+    marked = [op] if any(op.walk(METADATA)) else [op, *op.walk()]
+    return next((each[key] for each in marked for key in (CLUSTER_NAME, OLD_CLUSTER_NAME) if each.attrs.get(key)), None)
 
 
 def unmark(op: Op, *names: str) -> None:

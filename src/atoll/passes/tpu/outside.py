@@ -178,7 +178,7 @@ def _is_marked(value: Value) -> bool:
 
 def _within(op: Op, cluster: Op) -> list[Op]:
     """The loops and branches between a marked op and its cluster."""
-    if "_xla_map_outside_compilation" in op.attrs:
+    if marks.FOR_EACH_SHARD in op.attrs:
         raise op.error("is to run once for each shard, which atoll does not support")
     around = list(itertools.takewhile(lambda each: each is not cluster, op.ancestors()))
     for each in around:

@@ -15,12 +15,8 @@ from . import marks
 from .clusters import form_clusters
 from .ordering import conflict
 
-_REPLICA_ID = "tf.XlaReplicaId"
-_SET_UP = (
-    marks.METADATA, marks.COMPILATION_RESULT, "tf.TPUOrdinalSelector", "tf.ConfigureDistributedTPU",
-    "tf.ShutdownDistributedTPU",
-)  # fmt: skip
-_ALONE_IDENTITIES = ("tf.XlaSharding", "tf.CrossReplicaSum", "tf.XlaAllReduce", "tf.AllToAll", "tf.XlaReduceScatter")
+_SET_UP = (marks.METADATA, marks.COMPILATION_RESULT, "tf.ConfigureDistributedTPU", "tf.ShutdownDistributedTPU")
+_ALONE_IDENTITIES = ("tf.XlaSharding", marks.SUM, "tf.XlaAllReduce", "tf.AllToAll", "tf.XlaReduceScatter")
 _MARKS = ("_tpu_", "_pivot_for_cluster", "_XlaSharding", marks.CLUSTER_NAME, marks.DEVICE_TYPE, marks.OUTSIDE)
 _REFUSED = {
     **dict.fromkeys(marks.TRANSFERS, "talks to a host program. Convert the model as it was before the TPU bridge."),
@@ -40,6 +36,8 @@ def to_single_device(module: Op) -> None:
     for op in module.walk():
         if op.name in _REFUSED:
             raise op.error(_REFUSED[op.name])
+        if marks.FOR_EACH_SHARD in op.attrs:
+            raise op.error("runs once for each shard, so its result depends on the cores. Use `outside_compilation`.")
     for op in reversed(list(module.walk())):
         op.attrs = {key: value for key, value in op.attrs.items() if not _is_placement(key, value)}
         if (values := _alone(op)) is not None:
@@ -55,6 +53,9 @@ def unwrap_calls(module: Op) -> None:
             op.set_operands(op.operands[:-1])
         op.attrs = {"f": op["f"]}
         op.rename("tf.StatefulPartitionedCall")
+    for op in module.walk("tf.TPUOrdinalSelector"):
+        if not op.result.uses:
+            op.erase()
 
 
 def _unroll(replicate: Op, module: Op) -> None:
@@ -65,7 +66,7 @@ def _unroll(replicate: Op, module: Op) -> None:
     copies, yielded = [], []
     for replica in range(count):
         body = replicate.body.clone({})
-        for op in body.walk(_REPLICA_ID):
+        for op in body.walk(marks.REPLICA_ID):
             op.replace_with([Builder(op).const(replica)])
         copies.append(body.ops[:-1])
         yielded.append(control.splice(body, replicate, tf_device.arguments(replicate, replica)))
@@ -74,8 +75,10 @@ def _unroll(replicate: Op, module: Op) -> None:
     effects = SideEffects(module)
     for replica, copy in enumerate(copies):
         ops = [each for op in copy for each in (op, *op.walk()) if not each.regions]
-        if op := conflict(effects, (op for earlier in copies[:replica] for op in earlier), ops):
-            raise op.error(f"uses a variable that {count} replicas share and write. Export the model with one replica.")
+        if user := conflict(effects, (op for earlier in copies[:replica] for op in earlier), ops):
+            raise user.error(
+                f"uses a variable that {count} replicas share and write. Export the model with one replica."
+            )
 
 
 def _is_placement(key: str, value: object) -> bool:
@@ -88,7 +91,7 @@ def _alone(op: Op) -> Sequence[Value] | None:
         return control.splice(op.body, op)
     if op.name in _ALONE_IDENTITIES:
         return op.operands[:1]
-    if op.name == _REPLICA_ID:
+    if op.name == marks.REPLICA_ID:
         return [Builder(op).const(0)]
     if op.name not in (*marks.PARTITIONED_INPUTS, *marks.PARTITIONED_OUTPUTS):
         return None
