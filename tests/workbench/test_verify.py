@@ -69,7 +69,7 @@ def test_a_changed_weight_is_named_with_its_layer(models, tmp_path):
     change(path := converted(models("dense"), tmp_path), normal(6, 5)[2, 3] / 2, 1.5)
     result = atoll_command("verify", models("dense"), path)
     assert result.exit_code == 1
-    assert result.output.startswith("DIFFERENT")
+    assert result.output.startswith("FAILED")
     assert "The results first part at 'layer1/" in result.output
     assert "The weight [3, 2] of tfl.fully_connected at 'layer1/" in result.output
 
@@ -114,6 +114,13 @@ def test_a_quantised_model_is_held_to_its_mean_error(models, tmp_path, quantize)
     verification = atoll.verify(models("wide"), path, **({"quantize": quantize, **more} if more else {}))
     assert (bool(verification), verification.same_weights, verification.measure) == (True, True, "mean error")
     assert not atoll.verify(models("wide"), path, tolerance=verification.findings[0].error / 4)
+
+
+def test_a_call_that_the_runtime_cannot_make_fails(models, tmp_path):
+    small = save(tmp_path / "small", lambda x: {"y": tf.gather(normal(3), x)}, x=tf.TensorSpec([1], tf.int32))
+    large = save(tmp_path / "large", lambda x: {"y": tf.gather(normal(9), x)}, x=tf.TensorSpec([1], tf.int32))
+    summary = str(atoll.verify(large, converted(small, tmp_path), data=np.array([8])))
+    assert all(part in summary for part in ("FAILED", "y: not reached", "int32[1]) fails: LiteRT cannot run"))
 
 
 def test_another_model_is_told_apart(models, tmp_path):

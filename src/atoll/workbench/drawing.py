@@ -52,11 +52,8 @@ class Drawer:
         yield first
         count, working = 1, [recipe]
         for name, styles in self.styles.items():
-            better = (
-                recipe._replace(styles=recipe.styles | {name: each})
-                for each in styles[: styles.index(recipe.styles[name])]
-            )
-            if found := self._any(better):
+            bolder = styles[: styles.index(recipe.styles[name])]
+            if found := self._any(recipe._replace(styles=recipe.styles | {name: each}) for each in bolder):
                 recipe, count = found[0], count + 1
                 yield found[1]
         working.insert(0, recipe)
@@ -70,7 +67,8 @@ class Drawer:
 
     def _first(self) -> tuple[Recipe, tuple[Arrays, Arrays]]:
         """Tries the boldest styles, and then the safest, on more and more unusual sizes."""
-        for self.strict, places in itertools.product((True, False), _PLACES):
+        for strict, places in itertools.product((True, False), _PLACES):
+            self.strict = strict  # the other calls are held to the same
             levels = [{name: each[max(place, -len(each))] for name, each in self.styles.items()} for place in places]
             levels = [level for index, level in enumerate(levels) if level not in levels[:index]]
             if found := self._any(Recipe(shapes, level) for shapes in self._first_shapes() for level in levels):

@@ -18,6 +18,8 @@ class Measure(NamedTuple):
     name: str
     errors: Callable[[Sequence[Array], Sequence[Array]], list[float]]  # of one output, for each call
     tolerance: float
+    step: float = 0  # how coarsely the result rounds, where that is more than its outputs' types say
+    margin: int = 10  # times what such rounding is seen to change, since a few runs only hint at it
 
 
 def peak_error(got: Array, want: Array) -> float:
@@ -70,8 +72,10 @@ def quantization_of(module: Op) -> str | None:
 
 
 def measure_for(quantization: str | None, tolerance: float | None) -> Measure:
+    """A user's own tolerance gets no allowance for quantising."""
     if quantization is None:
-        measure = Measure("largest error", _peak_errors, 1e-4)
-    else:
-        measure = Measure("mean error", _mean_errors, 0.01 if quantization == "float16" else 0.1)
-    return measure if tolerance is None else measure._replace(tolerance=tolerance)
+        return Measure("largest error", _peak_errors, 1e-4 if tolerance is None else tolerance)
+    if tolerance is not None:
+        return Measure("mean error", _mean_errors, tolerance)
+    tolerance, step = (0.01, 2.0**-11) if quantization == "float16" else (0.1, 2.0**-8)
+    return Measure("mean error", _mean_errors, tolerance, step, margin=2)

@@ -85,7 +85,8 @@ class Shaken(Reference):
     Its random numbers are its own if `extreme` is None, all low if 0, and all high if 1.
     """
 
-    def __init__(self, module: Op, extreme: int | None) -> None:
+    def __init__(self, module: Op, extreme: int | None, least_step: float) -> None:
+        self._least_step = least_step
         self._extreme, self._rng = extreme, np.random.default_rng(2 if extreme is None else extreme)
         super().__init__(module)
         self._max_trips = _MANY_TRIPS  # with fixed draws, a loop that rejects them would never end
@@ -98,6 +99,6 @@ class Shaken(Reference):
             exact: Array = results[0]
             step = 2.0**-7 if op.result.dtype is BF16 else float(np.finfo(exact.dtype).eps)
             with np.errstate(all="ignore"):
-                shaken = exact * (1 + 2 * step * self._rng.standard_normal(exact.shape))
+                shaken = exact * (1 + 2 * max(step, self._least_step) * self._rng.standard_normal(exact.shape))
                 return [np.where(exact == np.round(exact), exact, shaken).astype(exact.dtype)]
         return results

@@ -27,7 +27,6 @@ from .measures import Measure, measure_for, quantization_of
 from .pairing import InSourceTypes, Pair
 from .reference import Reference, Shaken
 
-_NOISE_MARGIN = 10  # a few shaken runs only hint at how far rounding can carry an output
 _UNSTEADY = 0.01  # an output that rounding or chance moves so far has no one right value
 _CALIBRATION_CALLS = 32
 
@@ -37,7 +36,7 @@ class Finding(NamedTuple):
 
     signature: str
     output: str
-    error: float
+    error: float | None  # the worst of the calls that were compared
     unsteady: int  # the calls in which chance or rounding decides its value, so that it was not compared
     failed_call: int | None  # the first, as an index into `Verification.calls`
 
@@ -59,13 +58,13 @@ class Verification:
 
     def __str__(self) -> str:
         count = f"{len(self.calls)} call{'s' * (len(self.calls) != 1)}"
-        lines = [f"{'OK' if self else 'DIFFERENT'}: {count} on {self.runtime}, tolerance {self.tolerance:g}"]
+        lines = [f"{'OK' if self else 'FAILED'}: {count} on {self.runtime}, tolerance {self.tolerance:g}"]
         for each in self.findings:
             total = sum(call.signature == each.signature for call in self.calls)
-            figures = [f"{self.measure} {each.error:.2g}"] if each.unsteady < total else []
+            figures = [f"{self.measure} {each.error:.2g}"] if each.error is not None else []
             if each.unsteady:
                 figures.append(f"not compared in {each.unsteady} of {total} calls: chance or rounding decides it")
-            lines.append(f"  {each.signature} -> {each.output}: {'; '.join(figures)}")
+            lines.append(f"  {each.signature} -> {each.output}: {'; '.join(figures) or 'not reached'}")
         lines += ["  Every weight is as the source gives it."] if self.same_weights else []
         return "\n".join(map(printable, lines + self.faults))
 
@@ -175,13 +174,13 @@ class _Trial:
         shaken = [self._errors(each, key, output) for each in self._shaken] if beyond else []
         noise = {index: max(each.get(index, np.inf) for each in shaken) for index in beyond}
         unsteady = [index for index in beyond if noise[index] > max(_UNSTEADY, tolerance)]
-        wrong = [i for i in beyond if i not in unsteady and errors[i] > tolerance + _NOISE_MARGIN * noise[i]]
-        worst = max((error for index, error in errors.items() if index not in unsteady), default=0)
+        wrong = [i for i in beyond if i not in unsteady and errors[i] > tolerance + self.measure.margin * noise[i]]
+        worst = max((error for index, error in errors.items() if index not in unsteady), default=None)
         return Finding(key, output, worst, len(unsteady), min(wrong, default=None))
 
     @functools.cached_property
     def _shaken(self) -> list[list[Arrays]]:
-        return [self._results(Shaken(self.pair.source, extreme))[0] for extreme in (None, 0, 1)]
+        return [self._results(Shaken(self.pair.source, extreme, self.measure.step))[0] for extreme in (None, 0, 1)]
 
     def _new_conversion(self) -> Op | None:
         """What atoll makes of the source now, read back as the converted model was."""

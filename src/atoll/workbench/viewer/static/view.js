@@ -51,15 +51,18 @@ function layOut(box) {
   });
   for (const [from, to] of box.wires.values()) graph.setEdge(String(from), String(to), {});
   if (box.children.length) dagre.layout(graph);
+  const wires = graph.edges().map((edge) => graph.edge(edge).points);
   const inner = { width: 0, height: 0, ...graph.graph() };
-  box.width = Math.max(box.width, inner.width + 2 * PADDING);
+  const xs = [0, inner.width, ...wires.flat().map(({ x }) => x)]; // wires may pass outside of all nodes
+  const [least, most] = [xs.reduce((a, b) => Math.min(a, b)), xs.reduce((a, b) => Math.max(a, b))];
+  box.width = Math.max(box.width, most - least + 2 * PADDING);
   box.height = HEAD + inner.height + 2 * PADDING;
-  const left = (box.width - inner.width) / 2, top = HEAD + PADDING;
+  const left = (box.width - most - least) / 2, top = HEAD + PADDING;
   box.children.forEach((child, index) => {
     const { x, y } = graph.node(String(index));
     Object.assign(child, { x: left + x - child.width / 2, y: top + (box.wires.size ? y - child.height / 2 : 0) });
   });
-  box.paths = graph.edges().map((edge) => curve(graph.edge(edge).points.map(({ x, y }) => [left + x, top + y])));
+  box.paths = wires.map((points) => curve(points.map(({ x, y }) => [left + x, top + y])));
 }
 
 function curve(points) {
@@ -135,7 +138,7 @@ class Pane {
       setOpen(box, this.root.width * LEGIBLE < this.canvas.clientWidth);
       if (!box.open) continue;
       shown += box.children.length;
-      queue.push(...box.children);
+      queue.push(...box.children.toSorted((a, b) => b.size - a.size));
     }
     this.draw();
     this.fit(LEGIBLE);
