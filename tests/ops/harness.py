@@ -101,14 +101,13 @@ class Model:
     def check(self, stage, shapes):
         """Runs all draws at once, and if that fails, each alone to tell which."""
         draws = [draw for draw in self.draws if self._can_run(draw, stage, shapes)]
-        if stage == "xla" and not os.environ.get("ATOLL_ALL_DRAWS"):
-            draws = draws[: _XLA_DRAWS[shapes]]
-        if not draws:
-            return
         if words := self.row.refused.get(f"{stage} {shapes}") or self.row.refused.get(stage):
             with pytest.raises(AtollError, match=words):
                 self._compare(stage, shapes, draws)
-        elif fault := self._fault(stage, shapes, draws):
+            return
+        if stage == "xla" and not os.environ.get("ATOLL_ALL_DRAWS"):
+            draws = draws[: _XLA_DRAWS[shapes]]
+        if draws and (fault := self._fault(stage, shapes, draws)):
             alone = [f"{draw}\n{each}" for draw in draws if (each := self._fault(stage, shapes, [draw]))]
             pytest.fail("\n".join([f"{self.row.name} on {stage}, {shapes} shapes", *(alone or [fault])]), False)
 

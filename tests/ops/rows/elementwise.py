@@ -1,6 +1,7 @@
 """Ops whose result at each position comes from their operands at that position."""
 
 import numpy as np
+import tensorflow as tf
 
 from tests.ops.draws import EDGES
 from tests.ops.harness import ANY, COMMON, FLOATS, INTEGERS, NUMBERS, row
@@ -127,6 +128,12 @@ def _(op, d):
 @row("CheckNumerics", "CheckNumericsV2", draws=2)
 def _(op, d):
     return op(d.tensor(d.shape()), "never shown")
+
+
+@row("NoOp", draws=1)
+def _(op, d):
+    with tf.control_dependencies([op()]):
+        return -d.tensor([2])
 
 
 @row("AddN", "IdentityN", dtypes=COMMON)
