@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from atoll.dialects import control, func, tf, tf_saved_model
+from atoll.dialects import control, func, quant, tf, tf_saved_model
 from atoll.ir import Array, Block, Op, Undecided, Unsupported, UsageError, Value
 from atoll.ir.types import as_array
 from atoll.ops.builder import trace
@@ -94,7 +94,7 @@ class Interpreter:
         wanted = tf_saved_model.inputs(function)
         if set(inputs) != set(wanted):
             raise UsageError(f"the model takes the inputs {sorted(wanted)}, not {sorted(inputs)}")
-        args = {arg: as_array(inputs[name], arg.dtype) for name, arg in wanted.items()}
+        args = {arg: as_array(inputs[name], quant.storage(arg.dtype)) for name, arg in wanted.items()}
         args |= {arg: self._global(name) for arg, name in tf_saved_model.bound_inputs(function).items()}
         return self.run_block(function.body, [args[arg] for arg in function.body.args], {})
 

@@ -21,6 +21,7 @@ from atoll.ops.shapes import Contradiction
 from ..containers.families import Families
 from ..control_flow.inline import inline
 from ..control_flow.to_regions import functional_to_regions
+from ..tpu.shapes import see_through
 from . import executor  # noqa: F401 (the rules of tf_executor's ops)
 from .datasets import spell_out_calls
 
@@ -75,6 +76,7 @@ def _inlined_copy(module: Op) -> Op:
         if block.args and block.first is not None:
             _mark(mapping[block.args[0]].block.ops[0], block.args, mapping)
     spell_out_calls(copy)
+    see_through(copy)
     called = {name for op in copy.walk() for name in func.references(op) if op.name in dataflow.CALLERS}
     for function in func.functions(copy):
         function.attrs["sym_visibility"] = "private" if function["sym_name"] in called else "public"
