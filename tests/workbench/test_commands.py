@@ -92,6 +92,11 @@ def test_data_that_does_not_fit_is_named(models, tmp_path, arrays, message):
     assert (result.exit_code, message in result.output) == (1, True), result.output
 
 
+def test_a_model_that_cannot_run_names_the_node(models):
+    result = atoll_command("run", models("words"))
+    assert (result.exit_code, "'lower'" in result.output, "--data" in result.output) == (1, True, True)
+
+
 @pytest.mark.parametrize("name", cli.COMMANDS)
 def test_help_has_an_example(name):
     assert f"  atoll {name} " in atoll_command(name, "--help").output

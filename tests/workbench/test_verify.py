@@ -123,6 +123,11 @@ def test_a_call_that_the_runtime_cannot_make_fails(models, tmp_path):
     assert all(part in summary for part in ("FAILED", "y: not reached", "int32[1]) fails: LiteRT cannot run"))
 
 
+def test_the_order_of_the_two_models_is_checked(models, tmp_path):
+    with pytest.raises(atoll.UsageError, match="give the source first"):
+        atoll.verify(converted(models("dense"), tmp_path), models("dense"))
+
+
 def test_another_model_is_told_apart(models, tmp_path):
     result = atoll_command("verify", EXAMPLE, converted(models("dense"), tmp_path))
     assert result.exit_code == 1

@@ -73,8 +73,8 @@ class Drawer:
             levels = [level for index, level in enumerate(levels) if level not in levels[:index]]
             if found := self._any(Recipe(shapes, level) for shapes in self._first_shapes() for level in levels):
                 return found
-        fix = "Give your own with --data."
-        raise UsageError(f"no drawn inputs suit the model. {fix}\n  The first failure: {self.failure}")
+        fix = "If it needs special ones, give them with --data."
+        raise UsageError(f"the model runs on none of the drawn inputs. {fix}\n  The first failure: {self.failure}")
 
     def _first_shapes(self) -> Iterator[dict[str, Sizes]]:
         """A first axis tends to be a batch, and open dimensions tend to agree."""
