@@ -64,11 +64,16 @@ def uniform(dtype: DType) -> Uniform | None:
     pairs = [pair.partition(":") for pair in text.split(",")]
     return Uniform(
         dtype_named(("ui" if sign == "u" else "i") + bits),
-        tuple(float(scale) for scale, _, _ in pairs),
+        tuple(_number(scale) for scale, _, _ in pairs),
         tuple(int(zero or 0) for _, _, zero in pairs),
         None if axis is None else int(axis),
         limits is not None,
     )
+
+
+def _number(text: str) -> float:
+    """MLIR spells a large whole number by its bits."""
+    return float(np.uint64(int(text, 16)).view(np.float64)) if text.startswith("0x") else float(text)
 
 
 def storage(dtype: DType) -> DType:

@@ -8,7 +8,7 @@ from atoll.ir.text import float_text
 from atoll.ir.text.syntax import TYPES
 
 _UNIFORM = re.compile(r"!quant\.uniform<([ui])i?(\d{1,2})(?:<(-?\d+):(-?\d+)>)?:(\w+(?::\d+)?),(\{[^{}]*\}|[^{},]*)>")
-_SCALE = re.compile(r"(-?\d+\.?\d*(?:[eE][-+]?\d+)?)(?::(-?\d+))?")
+_SCALE = re.compile(r"(0x\w+|-?\d+\.?\d*(?:[eE][-+]?\d+)?)(?::(-?\d+))?")
 
 
 def _uniform(text: str) -> str:
@@ -23,7 +23,8 @@ def _uniform(text: str) -> str:
 
 def _scale(match: re.Match[str]) -> str:
     zero_point = int(match[2] or 0)
-    return float_text(float(match[1])) + (f":{zero_point}" if zero_point else "")
+    scale = match[1] if match[1].startswith("0x") else float_text(float(match[1]))
+    return scale + (f":{zero_point}" if zero_point else "")
 
 
 TYPES["!quant"] = _uniform

@@ -129,7 +129,11 @@ def _warn_of_blind_spots(module: Op, seen: Calibration) -> None:
         reached = [any(x in seen.ranges for op in region.walk() for x in op.results) for region in branch.regions]
         computes = [any(op.operands and floats(op.results) for op in region.walk()) for region in branch.regions]
         if any(does and not was for does, was in zip(computes, reached, strict=True)):
-            report(NOWHERE, f"no sample took one of the branches of {branch.loc}, so what follows may be clipped")
+            report(
+                NOWHERE,
+                f"no sample took one of the branches of {branch.loc}, so what follows may be clipped",
+                "warning",
+            )
 
 
 def _refuse_floats(module: Op, reasons: Mapping[Op, str]) -> None:

@@ -13,7 +13,7 @@ from atoll.ir import Array, Op, UsageError, Value
 
 from ..lstm import LSTM
 from .evaluator import Evaluator, Observer
-from .grids import Range, hull
+from .grids import EVERYTHING, Range, hull
 
 Sample = tuple[str, Mapping[str, Array]]  # a signature's key, and its inputs
 MAX_PROBES = 8
@@ -56,7 +56,7 @@ class _Recorder:
     def settle(self, value: Value) -> None:
         arrays = self.pending.pop(value)
         array = arrays[0] if len(arrays) == 1 else np.concatenate(arrays, None)
-        if array.size:
+        if array.size and array.dtype.kind == "f":
             seen = Range.of(array)
             self.ranges[value] = hull((seen, self.ranges.get(value, seen)))
 
@@ -79,12 +79,13 @@ def calibrate(module: Op, samples: Iterable[Sample], *, only_probes: bool = Fals
         raise UsageError("the calibration data holds no samples")
     for value in list(recorder.pending):
         recorder.settle(value)
-    cells = {op: recorder.ranges[_cell(evaluator, op)] for op in evaluator.traces if op.name == LSTM}
+    lstms = (op for op in evaluator.traces if op.name == LSTM)
+    cells = {op: recorder.ranges.get(_cell(evaluator, op), EVERYTHING) for op in lstms}
     return Calibration(recorder.ranges, cells, probes)
 
 
 def _cell(evaluator: Evaluator, lstm: Op) -> Value:
-    return next(evaluator.traces[lstm].walk(control.WHILE)).body.yielded[-1]
+    return next(evaluator.traces[lstm].walk(control.WHILE)).regions[0].args[-1]
 
 
 def _check_is_finite(index: int, inputs: Mapping[str, Array]) -> None:

@@ -15,7 +15,7 @@ from atoll.ir.pages import release_pages
 from atoll.ir.types import I8, I16
 
 WEIGHT_LEVELS = 127  # on each side of zero
-_FINEST = 1e-15  # the product of two scales is still a normal float32
+_FINEST = 1e-18  # the product of two scales is still a normal float32
 _SLAB = 1 << 18  # elements that are converted at a time
 
 

@@ -14,11 +14,12 @@ from atoll.ir.types import F32, I8, I16, I32, I64
 
 from .. import lstm
 from ..fuse import LAYERS
-from .grids import Range, grid, quantized_constant, symmetric_grid
+from .grids import EVERYTHING, Range, grid, quantized_constant, symmetric_grid
 from .kernels import KERNELS, TRAINED, data_operands, finest_scale, floats
 from .planning import Plan
 from .weights import Weights, after, dequantized
 
+_CELL_PEAKS = (8, 64)  # TFLite Micro misreads a finer cell, and LiteRT takes no coarser one
 _BIAS = {I8: (I32, 2.0**30), I16: (I64, 2.0**40)}  # its type, and the steps that leave its accumulator room
 
 
@@ -137,7 +138,7 @@ class Rewriter:
         for gate in range(4):
             self._weights_and_bias(op, op.operands[0], lstm.INPUT_WEIGHTS.start + gate, lstm.BIASES.start + gate, None)
             self._weights_and_bias(op, op.operands[0], lstm.RECURRENT_WEIGHTS.start + gate, None, None)
-        whole_bits = min(math.ceil(math.log2(max(self.cells[op].peak, 1))) + 1, 6) if op in self.cells else 6
+        whole_bits = math.ceil(math.log2(np.clip(2 * self.cells.get(op, EVERYTHING).peak, *_CELL_PEAKS)))
         for position, uniform in enumerate((hidden, grid(I16, 2.0 ** (whole_bits - 15))), lstm.STATE.start):
             op.set_operand(position, self._on(op.operands[position], uniform))
         op.attrs["intermediates"] = [*[Type(F32, (0,))] * 4, Type(hidden.dtype, (0,))]

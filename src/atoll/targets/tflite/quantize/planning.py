@@ -21,6 +21,7 @@ from .ranges import flaw
 from .weights import is_table
 
 _PRODUCTS = (*LAYERS, LSTM, "tfl.batch_matmul")
+_INDIFFERENT = ("tfl.shape", "tfl.quantize", "tfl.dequantize")
 _NO_GAIN = "it lies between floats, so integers would gain nothing"
 _VARIABLE_OPS = ("tfl.read_variable", "tfl.assign_variable")
 
@@ -79,7 +80,7 @@ class Plan:
                 self._loop(op)
             elif op.name == tfl.IF:
                 self._branch(op)
-            elif op.operands and op.name != "tfl.shape" and floats([*op.operands, *op.results]):
+            elif op.operands and op.name not in _INDIFFERENT and floats([*op.operands, *op.results]):
                 self._infer_ranges(op)
                 if reason := self._why_float(op):
                     self.reasons[op] = reason
@@ -146,6 +147,8 @@ class Plan:
             self._offer(op.operands, op.result)
         elif kernel.fixed:
             self._groups[op.result] = _Group(self.ranges[op.result], kernel.fixed[self.goal.storage])
+        elif op.name == LSTM and (first := self._range(op.operands[STATE.start])):
+            self._groups[op.result] = _Group(hull((first, self.ranges[op.result])))
         elif op.name in _VARIABLE_OPS:
             self._variable(op, *results, *floats(op.operands))
         elif kernel.shares:

@@ -1,0 +1,178 @@
+"""Weights, extreme ranges, integer inputs and outputs, and trained ranges."""
+
+import numpy as np
+import pytest
+
+from atoll.dialects import quant, tf_saved_model
+from atoll.ir import Refusal
+from atoll.ir.types import F32, I32
+from atoll.targets.tflite.quantize.summary import float_ops
+from tests.quantize.models import INTEGERS, draws, noise, quantized
+from tests.tflite.programs import lower, program, written
+
+WINDOW = {"strides": [1, 1, 1, 1], "padding": "SAME"}
+IMAGES = draws((1, 8, 8, 16))
+ROWS = draws((4, 64))
+
+
+def cnn(b, x):
+    x = b.Relu(b.Conv2D(x, noise(3, 3, 16, 128, scale=0.1), **WINDOW) + noise(128))
+    x = b.Relu6(b.DepthwiseConv2dNative(x, noise(3, 3, 128, 1, scale=0.3), **WINDOW))
+    x = b.Conv2DBackpropInput([1, 8, 8, 16], noise(2, 2, 16, 128, scale=0.05), x, **WINDOW)
+    x = b.MaxPool(x, ksize=[1, 2, 2, 1], strides=[1, 2, 2, 1], padding="VALID")
+    return b.reshape(x, [1, 256]) @ noise(256, 10, scale=0.1) + noise(10)
+
+
+def dense(b, x):
+    return x @ noise(64, 64, scale=0.125)
+
+
+@pytest.mark.parametrize(
+    ("mode", "error", "size"),
+    [("float16", 0.001, 0.55), ("dynamic", 0.02, 0.32), ("int8", 0.04, 0.32), ("int16x8", 0.02, 0.34)],
+)
+def test_a_cnn_shrinks_and_the_summary_tells_its_error(mode, error, size):
+    model = quantized(cnn, IMAGES, mode)
+    assert len(model.data) < size * len(written(lower(program(cnn, *IMAGES[0]))))
+    assert 0 < model.error() < error
+    assert model.error() == pytest.approx(model.reported_error(), rel=0.25)
+    assert "most error is added by" in model.summary
+    assert not model.warnings
+
+
+@pytest.mark.parametrize("runtime", ["litert", "micro"])
+@pytest.mark.parametrize(("mode", "io_type"), [("int8", "int8"), ("int8", "uint8"), ("int16x8", "int16")])
+def test_integer_inputs_and_outputs_leave_no_float(runtime, mode, io_type):
+    model = quantized(cnn, IMAGES, mode, io_type=io_type, runtime=runtime)
+    (function,) = tf_saved_model.signatures(model.module).values()
+    assert {quant.storage(x.dtype).label for x in (*function.body.args, *function.body.yielded)} == {io_type}
+    assert all(result.dtype is not F32 for op in model.module.walk() for result in op.results)
+    assert model.error() < 0.04
+
+
+def test_each_side_may_have_its_own_type():
+    model = quantized(lambda b, x: b.Sin(dense(b, x)), ROWS, io_type=("uint8", "float32"))
+    (function,) = tf_saved_model.signatures(model.module).values()
+    assert [quant.storage(x.dtype).label for x in (*function.body.args, *function.body.yielded)] == ["uint8", "float32"]
+    assert model.error() < 0.03
+
+
+def test_an_op_without_a_kernel_stays_float_or_is_refused():
+    def build(b, x):
+        return dense(b, b.Cumsum(dense(b, x), 0))
+
+    model = quantized(build, ROWS)
+    assert [op.name for op in float_ops(model.module)] == ["tfl.cumsum"]
+    assert "1 CUMSUM" in model.summary
+    assert model.error() < 0.03
+    with pytest.raises(Refusal, match=r"(?s)cumsum.*no int8 kernel.*--io-type"):
+        quantized(build, ROWS, io_type="int8")
+
+
+def test_quotients_and_masks_are_said_in_integer_ops():
+    def build(b, x):
+        y = dense(b, x)
+        return -b.Square(y / 3) * b.Rsqrt(b.Sum(y * y, 1, keep_dims=True)) * b.cast(x[:, :1] < 9, F32)
+
+    assert quantized(build, ROWS, io_type="int8").error() < 0.06
+
+
+@pytest.mark.parametrize(("mode", "stored"), [("float16", "float16"), ("dynamic", "int8"), ("int8", "int8")])
+def test_an_embedding_table_is_stored_small(mode, stored):
+    model = quantized(lambda b, ids: b.GatherV2(noise(100, 32), ids, 0), [[np.arange(100, dtype=np.int32)]], mode)
+    assert model.types("dequantize", 0) == {stored}
+    assert len(model.data) < 0.6 * noise(100, 32).nbytes
+    assert model.error() < 0.015
+
+
+@pytest.mark.parametrize("scale", [1e6, 1e-8])
+def test_weights_beyond_float16_stay_as_they_are(scale):
+    assert quantized(lambda b, x: x @ noise(64, 64, scale=scale), ROWS, "float16").error() < 1e-5
+
+
+def test_large_weights_are_converted_in_slabs():
+    model = quantized(lambda b, x: x @ (noise(600, 1000) * np.logspace(-3, 3, 1000, dtype="f")), draws((2, 600)))
+    weights = model.ops("fully_connected")[0].operands[1]
+    uniform = quant.uniform(weights.dtype)
+    expected = (noise(600, 1000) * np.logspace(-3, 3, 1000, dtype="f")).T
+    assert (abs(uniform.decode(weights.constant) - expected).max(1) <= 0.501 * np.array(uniform.scales)).all()
+
+
+EXTREMES = {
+    "dead channel": lambda b, x: x @ (noise(64, 8) * np.float32([0, 1] * 4)) + noise(8),
+    "bias far beyond its weights": lambda b, x: x @ noise(64, 8, scale=1e-12) + noise(8, scale=100),
+    "result far below its terms": lambda b, x: b.Relu(dense(b, x) * 1000 + np.float32(-1e6)) + x,
+    "terms that cancel": lambda b, x: b.Tanh(dense(b, x) * 1e4 - dense(b, x + 0 * x) * 1e4 + 0.5) * 0 + x,
+    "tiny numbers": lambda b, x: dense(b, x * 1e-6) * 1e-6,
+    "huge numbers": lambda b, x: dense(b, x * 1e8) * 1e8,
+}
+
+
+@pytest.mark.parametrize("io_type", [None, "integers"])
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+@pytest.mark.parametrize("case", EXTREMES)
+def test_extreme_ranges_load_and_run(case, mode, io_type):
+    assert quantized(EXTREMES[case], ROWS, mode, io_type=io_type and INTEGERS[mode]).error() < 0.03
+
+
+@pytest.mark.parametrize("mask", [-1e9, -np.inf])
+def test_a_mask_of_minus_infinity_stays_float(mask):
+    hidden = np.where(np.arange(64) < 8, 0, mask).astype(np.float32)
+    model = quantized(lambda b, x: dense(b, b.Softmax(x * dense(b, x) + hidden)), ROWS)
+    assert model.error() < 0.05
+
+
+@pytest.mark.parametrize("mode", ["int8", "int16x8"])
+def test_a_logarithm_near_zero_stays_float(mode):
+    model = quantized(lambda b, x: b.Log(b.Exp(dense(b, x) * 2) + 1e-6), ROWS, mode)
+    assert model.types("log") == {"float32"}
+    assert model.error() < 0.03
+
+
+def test_the_summary_knows_that_16_bit_logarithms_interpolate():
+    model = quantized(lambda b, x: b.Log(b.Exp(dense(b, x) * 2) + 1e-6), ROWS, "int16x8", io_type="int16")
+    assert model.error() > 0.1
+    assert model.warnings
+
+
+def test_a_size_that_is_computed_in_floats_holds_beyond_the_samples():
+    def build(b, x):
+        half = b.cast(b.cast(b.Shape(x)[0], F32) * 0.5, I32)
+        return b.Tanh(dense(b, x))[:half]
+
+    model = quantized(build, ROWS, open_axes=(0,))
+    assert model.on([noise(41, 64)])["y0"].shape == (20, 64)
+
+
+def test_a_model_that_is_far_off_is_warned_of():
+    outliers = [[x * np.float32([300] + [1] * 63)] for (x,) in ROWS]
+    model = quantized(lambda b, x: x @ (noise(64, 8) * np.float32([[0]] + [[1]] * 63)), outliers)
+    assert model.error() > 0.1
+    assert "far off" in model.warnings[0]
+
+
+SIMULATIONS = {
+    "arguments": lambda b, x, low, high: b.FakeQuantWithMinMaxArgs(x, min=low, max=high),
+    "variables": lambda b, x, low, high: b.FakeQuantWithMinMaxVars(x, low, high),
+    "round trip": lambda b, x, low, high: b.QuantizeAndDequantizeV2(
+        x, low, high, range_given=True, signed_input=low < 0
+    ),
+}
+
+
+@pytest.mark.parametrize(("mode", "io_type"), [("dynamic", None), ("int8", None), ("int8", "int8")])
+@pytest.mark.parametrize("kind", SIMULATIONS)
+def test_trained_ranges_need_no_samples(kind, mode, io_type):
+    def build(b, x):
+        simulate, peaks = SIMULATIONS[kind], np.linspace(0.2, 0.9, 8, dtype="f")
+        kernel = b.FakeQuantWithMinMaxVarsPerChannel(noise(3, 3, 16, 8, scale=0.1), -peaks, peaks, narrow_range=True)
+        y = simulate(b, b.Relu(b.Conv2D(simulate(b, x, -2.0, 2.0), kernel, **WINDOW) + noise(8)), 0.0, 2.55)
+        weights = b.FakeQuantWithMinMaxArgs(noise(512, 4, scale=0.05), min=-1.0, max=1.0, narrow_range=True)
+        return simulate(b, b.reshape(y, [1, 512]) @ weights, -6.0, 6.0)
+
+    model = quantized(build, IMAGES, mode, calibrate=False, io_type=io_type)
+    assert not float_ops(model.module)
+    (conv,) = model.ops("conv_2d")
+    assert quant.uniform(conv.result.dtype).scales == pytest.approx([0.01])
+    assert quant.uniform(conv.operands[1].dtype).scales == pytest.approx(np.linspace(0.2, 0.9, 8) / 127)
+    assert model.error() < 0.02
