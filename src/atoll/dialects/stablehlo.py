@@ -22,12 +22,13 @@ Table = TypeVar("Table")
 
 # MLIR reads an op's own attributes from either dictionary. These are shown where it would show them.
 _PROPERTIES = frozenset({"base_dilations", "padding", "window_dilations", "window_dimensions", "window_strides"})
+_EFFECTS = {"stablehlo.rng": Effect.READ, "stablehlo.send": Effect.WRITE, "stablehlo.recv": Effect.WRITE}
 
 define(RETURN, terminator=True)
 
 
 def _resolve(name: str) -> Spec:
-    return Spec(name, Effect.READ if name == "stablehlo.rng" else Effect.NONE, properties=_PROPERTIES)
+    return Spec(name, _EFFECTS.get(name, Effect.NONE), properties=_PROPERTIES)
 
 
 define_dialect("stablehlo", _resolve)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import binascii
+import re
 import zipfile
 from collections.abc import Mapping
 from typing import Any, BinaryIO
@@ -12,12 +14,14 @@ import atoll.dialects.syntax  # noqa: F401
 from atoll.dialects import stablehlo
 from atoll.ir import Array, Op, UsageError
 from atoll.ir.attributes import is_splat
+from atoll.ir.pages import release_pages
 from atoll.ir.text import to_text
-from atoll.ir.types import BF16, dtype_of
+from atoll.ir.types import BF16, BOOL, dtype_of
 
 BYTECODE_SUFFIX = ".mlirbc"
 _WEIGHT = "atoll.weight"  # on a constant that has yet to get its contents: their index
-_MAX_TEXT_BYTES = 256
+_GAP = re.compile(rf"^( *%\w+ = stablehlo\.constant) {{{_WEIGHT} = \d+ : i64}} dense<[^>]*>", re.MULTILINE)
+_MAX_INLINE_BYTES = 256
 
 
 def first_state(module: Op) -> dict[str, Array]:
@@ -33,15 +37,32 @@ def write_state(state: Mapping[str, Array], file: BinaryIO) -> None:
 
 
 def write(module: Op, file: BinaryIO, *, bytecode: bool = False) -> None:
-    file.write(_portable_artifact(module) if bytecode else _text(module).encode())
+    if bytecode:
+        file.write(_portable_artifact(module))
+        return
+    text, weights = _outline(module)
+    first, *pieces = _GAP.split(text)
+    file.write(first.encode())
+    for head, array, tail in zip(pieces[::2], weights, pieces[1::2], strict=True):
+        file.write(f'{head} dense<"0x'.encode())
+        for chunk in np.nditer(
+            array, ["external_loop", "buffered"], [["readonly", "contig"]], order="C", buffersize=1 << 18
+        ):
+            file.write(binascii.hexlify(chunk))
+        release_pages(array)
+        file.write(f'">{tail}'.encode())
 
 
-def _text(module: Op) -> str:
-    attrs, module.attrs = module.attrs, {}
-    try:
-        return to_text(module)
-    finally:
-        module.attrs = attrs
+def _outline(module: Op) -> tuple[str, list[Array]]:
+    """The module's text, with a gap for each large constant, and what goes in the gaps."""
+    outline, weights = module.clone({}), list[Array]()
+    outline.attrs = {}
+    for op in outline.walk("stablehlo.constant"):
+        array = op["value"]
+        if array.nbytes > _MAX_INLINE_BYTES and not is_splat(array) and dtype_of(array) not in (BF16, BOOL):
+            op.attrs = {"value": np.broadcast_to(np.zeros((), array.dtype), array.shape), _WEIGHT: len(weights)}
+            weights.append(array)
+    return to_text(outline), weights
 
 
 def _portable_artifact(module: Op) -> bytes:
@@ -60,18 +81,16 @@ def to_jaxlib(module: Op) -> Any:
     """The module in jaxlib's current MLIR context. Only its ops go through text; the weights are filled in after."""
     from jaxlib.mlir import ir
 
-    outline, weights = module.clone({}), list[Array]()
-    for op in outline.walk("stablehlo.constant"):
-        array = op["value"]
-        if array.nbytes > _MAX_TEXT_BYTES and not is_splat(array) and dtype_of(array) is not BF16:
-            op.attrs = {"value": np.broadcast_to(np.zeros((), array.dtype), array.shape), _WEIGHT: len(weights)}
-            weights.append(array)
-    parsed = ir.Module.parse(_text(outline))
+    text, weights = _outline(module)
+    parsed = ir.Module.parse(text)
 
     def fill(op: Any) -> Any:
         if _WEIGHT in op.attributes:
-            array = np.ascontiguousarray(weights[op.attributes[_WEIGHT].value])
-            op.attributes["value"] = ir.DenseElementsAttr.get(array, type=op.result.type.element_type)
+            array = weights[op.attributes[_WEIGHT].value]
+            op.attributes["value"] = ir.DenseElementsAttr.get(
+                np.ascontiguousarray(array), type=op.result.type.element_type
+            )
+            release_pages(array)
             del op.attributes[_WEIGHT]
         return ir.WalkResult.ADVANCE
 

@@ -22,7 +22,7 @@ from .reductions import widened
 
 # By default, accelerators multiply in fewer bits than the operands have.
 _FULL_PRECISION = [enum("precision", "HIGHEST")] * 2
-TRANSFORMS = {
+_TRANSFORMS = {
     f"{kind}{suffix}": (kind, rank)
     for kind in ("FFT", "IFFT", "RFFT", "IRFFT")
     for rank, suffix in enumerate(("", "2D", "3D"), 1)
@@ -117,15 +117,15 @@ def _covered(window: Window, length: int) -> Any:
 
 
 def _has_fixed_signal(op: Op) -> bool:
-    _, rank = TRANSFORMS[op.name.removeprefix("tf.")]
+    _, rank = _TRANSFORMS[op.name.removeprefix("tf.")]
     lengths = [*op.operands[0].shape[-rank:], *op.result.shape[-rank:]]
     return is_fixed(lengths) and 0 not in lengths and all(length.constant is not None for length in op.operands[1:])
 
 
-@lowers(*TRANSFORMS, when=_has_fixed_signal)
+@lowers(*_TRANSFORMS, when=_has_fixed_signal)
 def _transform(h: Emitter, x: Value, *length: Value, op: Op) -> Value:
     """TensorFlow crops or pads the signal to the length of the transform."""
-    kind, rank = TRANSFORMS[op.name.removeprefix("tf.")]
+    kind, rank = _TRANSFORMS[op.name.removeprefix("tf.")]
     lengths = shapes.integers(*length) if length else x.shape[-rank:]
     taken = (*x.shape[:-rank], *lengths[:-1], lengths[-1] // 2 + 1 if kind == "IRFFT" else lengths[-1])
     if taken != x.shape:

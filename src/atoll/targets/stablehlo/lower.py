@@ -47,7 +47,7 @@ class _Translator(Emitter):
             return self.loop(op, operands)
         if op.name in control.BRANCHES:
             return self.branch(op, *operands)
-        if all(0 in result.shape and result.type.is_static for result in op.results):
+        if op.results and all(0 in result.shape and result.type.is_static for result in op.results):
             return [self.full(result.shape, 0, result.dtype) for result in op.results]
         values = LOWERINGS[op.name].rule(op, self, *operands)
         return [values] if isinstance(values, Value) else values
