@@ -49,10 +49,11 @@ def changed_weight(module: Op, twin: Op) -> str | None:
     return None
 
 
-def first_layer(source: Op, converted: Op, calls: Sequence[Call], tolerance: float) -> Loc | None:
+def first_layer(source: Op, converted: Op, twin: Op | None, calls: Sequence[Call], tolerance: float) -> Loc | None:
     """The first node of the source whose namesake, in the last call, computes numbers that the source nowhere has.
 
     Fusing moves names and layouts, so a tensor counts as right if any tensor of the source holds the same numbers.
+    So do those of a `twin` with the right weights, which has the sums that the passes regrouped.
     """
     by_size: dict[int, list[Array]] = defaultdict(list)
     named: dict[str, Loc] = {}
@@ -64,6 +65,8 @@ def first_layer(source: Op, converted: Op, calls: Sequence[Call], tolerance: flo
             value = identity.operands[0]
         named.setdefault(layer_of(Loc(name)), value.op.loc if value.op else Loc(name))  # as a .tflite file names it
     with contextlib.suppress(AtollError):  # the interpreter cannot run every converted model
+        for _, numbers in _trace(interpretable(twin), calls) if twin else ():
+            by_size[numbers.size].append(numbers)
         trace = _trace(interpretable(converted), calls)
         for (op, numbers), after in zip(trace, [*(op.loc for op, _ in trace[1:]), None], strict=True):
             is_whole = op.loc != after and numbers.size in by_size  # and no step of a decomposition

@@ -138,7 +138,8 @@ class _Trial:
             index, output = min(failed)
             contrast = _contrast(results[index][output], self.answers[index][output])
             faults.append(f"{self._name(index)}: '{output}' {contrast}")
-            faults += self._origins(index, is_atolls=is_twin and not weight)
+            faults += self._layer(index, twin if weight else None)
+            faults += [self._guilty_pass()] if is_twin and not weight else []
         faults += [weight] if weight else []
         same_weights = not weight if is_twin else None
         return Verification(
@@ -190,22 +191,21 @@ class _Trial:
             return self.pair.read_converted(path)
         return None
 
-    def _origins(self, index: int, is_atolls: bool) -> Iterator[str]:
-        pair, calls = self.pair, self.calls[: index + 1]
-        if layer := blame.first_layer(pair.source, pair.converted, calls, self.measure.tolerance):
-            yield f"The results first part at {layer}."
-        if not is_atolls:
-            return
+    def _layer(self, index: int, twin: Op | None) -> list[str]:
+        calls = self.calls[: index + 1]
+        layer = blame.first_layer(self.pair.source, self.pair.converted, twin, calls, self.measure.tolerance)
+        return [f"The results first part at {layer}."] if layer else []
+
+    def _guilty_pass(self) -> str:
         stages: list[tuple[str, Op]] = []
 
         def keep(name: str, module: Op) -> None:
             stages.append((name, module.clone({})))
 
-        convert(pair.source_path, to=pair.target, observe=keep, **pair.settings)
+        convert(self.pair.source_path, to=self.pair.target, observe=keep, **self.pair.settings)
         if name := blame.first_pass(stages, self._agrees):
-            yield f"The pass that changes them is {name}."
-        else:
-            yield "No pass that the interpreter can follow changes them, which leaves the last steps and the runtime."
+            return f"The pass that changes them is {name}."
+        return "No pass that the interpreter can follow changes them, which leaves the last steps and the runtime."
 
     def _agrees(self, runner: Runner) -> bool:
         results = [runner.run(call.inputs, call.signature) for call in self.calls]
