@@ -90,3 +90,9 @@ def test_an_unknown_rank_asks_for_the_shape(tmp_path):
     with pytest.raises(atoll.Refusal, match="--input-shape"):
         atoll.convert(path)
     assert_converts(path, [{"x": normal(2, 3)}], selection={"input_shapes": {"x": [2, 3]}})
+
+
+def test_a_tflite_file_is_not_passed_off_as_fit_for_micro(tmp_path):
+    atoll.convert(EXAMPLE, tmp_path / "m.tflite")
+    with pytest.raises(atoll.UsageError, match="--runtime micro needs the model"):
+        atoll.convert(tmp_path / "m.tflite", runtime="micro")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 
+from atoll.ir import UsageError
 from atoll.ir.passes import Pass
 from atoll.passes import containers, executor, resources
 from atoll.passes.control_flow.inline import inline
@@ -43,6 +44,8 @@ def passes_from_tflite(target: str, options: Options) -> list[Pass]:
     from atoll.targets.tflite import passes_for_builtins
     from atoll.targets.tflite.raising import raise_to_tf
 
+    if options.runtime == "micro" and not options.quantize:
+        raise UsageError("a .tflite file keeps its builtins, so --runtime micro needs the model that it was made from")
     if target == "tflite":
         return passes_for_builtins(options)
     return [] if target == "mlir" else [raise_to_tf, *passes(target, options)]

@@ -12,11 +12,11 @@ _FIX_SHAPES = "Give the inputs' shapes with --input-shape NAME=1,-1,3, or make t
 _FEED_AFTER = "Do this step before the model, and feed its result with --inputs"
 
 
-def refuse(failures: Mapping[Op, Undecided | Unsupported]) -> None:
-    """Raises a `Refusal` if there is any failure, leaving out those that only follow from another."""
+def refuse(failures: Mapping[Op, Undecided | Unsupported], *, every: bool = False) -> None:
+    """Raises a `Refusal` if there is any failure. Unless `every`, it leaves out those that may follow from another."""
     if not failures:
         return
-    causes = {op: _explain(op, failures[op]) for op in _independent(failures)}
+    causes = {op: _explain(op, failures[op]) for op in (failures if every else _independent(failures))}
     groups: dict[tuple[str, str], dict[str, dict[str, None]]] = {}
     for op, reason in causes.items():
         groups.setdefault(reason, {}).setdefault(op.name.removeprefix("tf."), {})[str(op.loc)] = None
