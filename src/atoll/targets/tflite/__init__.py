@@ -18,6 +18,7 @@ from .legalize import legalize
 from .lstm import fuse_lstms, renew_state
 from .micro import require_fixed_shapes
 from .patterns import find_layers
+from .rescale import scale_next_layers
 from .select import select_builtins
 from .state import lower_state
 from .subgraphs import guard_loops, isolate_subgraphs
@@ -43,6 +44,7 @@ def passes(options: Options) -> list[Pass]:
         reduce_while,
         fuse,
         *quantizing,
+        scale_next_layers,
         keep_nans,
         *_TO_SUBGRAPHS,
     ]
