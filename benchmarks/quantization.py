@@ -135,7 +135,8 @@ def rows(name, root, modes, seconds):
         for tool, own in costs.items():
             times = in_child(conversion_times, tool, folder, mode, data, file, seconds=seconds)
             if times and (scores := in_child(quality, file, data, seconds=seconds)):
-                own.update(zip((*COLUMNS, "accuracy"), (*times, *scores[:2], file.stat().st_size / 1000, *scores[2:])))
+                figures = (*times, *scores[:2], file.stat().st_size / 1000, *scores[2:])
+                own.update(zip((*COLUMNS, "accuracy"), figures, strict=False))
         cells = [f"`{name}`", mode, *(race.cell(costs, column) for column in COLUMNS)]
         for accuracy in float_accuracy:
             both = " / ".join(f"{own['accuracy']:.1f}" if own else "-" for own in costs.values())

@@ -1,5 +1,7 @@
 """Whole conversions: files, options, calibration data and the summary."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -7,12 +9,25 @@ import atoll
 from atoll.runtime.litert import LiteRT
 from tests.quantize.models import noise, quantized, rms_error
 from tests.quantize.test_loops_and_branches import SEQUENCES, forgetful, recurrence
-from tests.support.commands import atoll_command
+from tests.support.commands import EXAMPLE, atoll_command
 from tests.support.oracles import save, tensorflow_answers
 from tests.tflite.programs import feeds, lower, program, written
 from tests.tflite.test_fusions import lstm
 
 SAMPLES = np.stack([x for (x,) in SEQUENCES])
+
+
+def error_against_tensorflow(result, path, calls):
+    (signature,), model = result.signatures.values(), LiteRT(result.data)
+    x, y = signature.inputs["x"], signature.outputs["y"]
+
+    def run(real):
+        if x.scale is None:
+            return model.run({"x": real})["y"]
+        stored = model.run({"x": np.rint(real / x.scale + x.zero_point).clip(-128, 127)})["y"]
+        return y.scale * (stored.astype(int) - y.zero_point)
+
+    return rms_error([run(call["x"]) for call in calls], [answer["y"] for answer in tensorflow_answers(path, calls)])
 
 
 @pytest.fixture
@@ -90,6 +105,12 @@ def test_the_command_line(file):
     assert "ops work on integers" in result.output
 
 
+def test_each_signature_is_measured():
+    summary = str(atoll.convert(EXAMPLE, quantize="int8", calibration=noise(20, 1, 10, 1)))
+    assert "in 'serve'" in summary
+    assert "in 'serving_default'" in summary
+
+
 def test_without_samples_the_summary_says_that_it_measured_nothing():
     assert "not measured" in quantized(recurrence(forgetful), SEQUENCES, "dynamic", calibrate=False).summary
 
@@ -101,8 +122,23 @@ def test_a_keras_gru_with_an_open_batch(tmp_path, mode):
     keras.utils.set_random_seed(0)
     model = keras.Sequential([keras.Input((60, 8)), keras.layers.GRU(32), keras.layers.Dense(4)])
     save(tmp_path, lambda x: {"y": model(x)}, model, x=(None, 60, 8))
-    result, call = atoll.convert(tmp_path, quantize=mode, calibration=noise(20, 2, 60, 8)), {"x": noise(7, 60, 8)}
-    assert rms_error([LiteRT(result.data).run(call)["y"]], [tensorflow_answers(tmp_path, [call])[0]["y"]]) < 0.05
+    result = atoll.convert(tmp_path, quantize=mode, calibration=noise(20, 2, 60, 8))
+    assert error_against_tensorflow(result, tmp_path, [{"x": noise(7, 60, 8)}]) < 0.05
+
+
+@pytest.mark.parametrize("io_type", [None, "int8"])
+@pytest.mark.parametrize("length", [3, 16])
+def test_samples_of_any_length_calibrate_all_of_an_unrolled_loop(tmp_path, length, io_type):
+    import tensorflow as tf
+
+    def scan(x):
+        return {"y": tf.scan(lambda h, u: 3 * tf.tanh(u / 2 + h @ noise(8, 8, scale=0.03)), x, tf.zeros([1, 8]))}
+
+    save(tmp_path, scan, x=(None, 1, 8))
+    result = atoll.convert(tmp_path, quantize="int8", calibration=noise(20, length, 1, 8), io_type=io_type)
+    assert "no sample" not in str(result)
+    assert not re.search("stayed float.*(FULLY_CONNECTED|TANH)", str(result))
+    assert error_against_tensorflow(result, tmp_path, [{"x": noise(21, 1, 8)}]) < 0.04
 
 
 @pytest.mark.parametrize("io_type", [None, "int8"])
@@ -113,11 +149,4 @@ def test_a_variable_keeps_its_state(tmp_path, io_type):
     save(tmp_path, lambda x: {"y": state.assign(tf.tanh(x + state @ noise(16, 16, scale=0.2))) * 2}, state, x=(1, 16))
     calls = [{"x": x} for x in noise(10, 1, 16)]
     result = atoll.convert(tmp_path, quantize="int8", calibration=calls, io_type=io_type)
-    (signature,) = result.signatures.values()
-    x, y, model = signature.inputs["x"], signature.outputs["y"], LiteRT(result.data)
-    if io_type:
-        actual = [model.run({"x": np.rint(call["x"] / x.scale + x.zero_point).clip(-128, 127)}) for call in calls]
-        actual = [y.scale * (each["y"].astype(int) - y.zero_point) for each in actual]
-    else:
-        actual = [model.run(call)["y"] for call in calls]
-    assert rms_error(actual, [answer["y"] for answer in tensorflow_answers(tmp_path, calls)]) < 0.04
+    assert error_against_tensorflow(result, tmp_path, calls) < 0.04

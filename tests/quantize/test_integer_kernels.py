@@ -42,6 +42,7 @@ CASES = {
     "hard_swish": builtin("hard_swish"),
     "prelu": builtin("prelu", noise(1, 1, 4)),
     "squared_difference": lambda b, x, y: b.SquaredDifference(x, y),
+    "div": lambda b, x, y: x / (b.Abs(y) + 1),
     "rsqrt": lambda b, x, y: b.Rsqrt(positive(b, x)),
     "sqrt": lambda b, x, y: b.Sqrt(positive(b, x)),
     "log": lambda b, x, y: b.Log(positive(b, x)),

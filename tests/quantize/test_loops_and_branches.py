@@ -95,7 +95,7 @@ def test_branches_give_one_grid(io_type):
 
 def test_a_branch_that_no_sample_takes_stays_float():
     model = quantized(branches, [[noise(4, 32), True]])
-    assert "no sample" in model.summary
+    assert "no sample took one of its branches" in model.warnings[0]
     expected = 50 * np.tanh(noise(4, 32) @ noise(32, 32, seed=1))
     np.testing.assert_allclose(model.on([noise(4, 32), False])["y0"], expected, atol=8)
     with pytest.raises(Refusal, match="no sample"):

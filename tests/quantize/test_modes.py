@@ -67,6 +67,13 @@ def test_an_op_without_a_kernel_stays_float_or_is_refused():
     assert model.error() < 0.03
     with pytest.raises(Refusal, match=r"(?s)cumsum.*no int8 kernel.*--io-type"):
         quantized(build, ROWS, io_type="int8")
+    with pytest.raises(Refusal, match=r"(?s)cumsum.*sin"):
+        quantized(lambda b, x: b.Sin(build(b, x)), ROWS, io_type="int8")
+
+
+def test_a_divisor_of_zero_does_not_stop_the_model():
+    model = quantized(lambda b, x: 1 / x, [[abs(x) + 1] for (x,) in ROWS], io_type="int8")
+    assert (model.on([np.full((4, 64), -128)])["y0"] == 127).all()
 
 
 def test_quotients_and_masks_are_said_in_integer_ops():

@@ -45,7 +45,8 @@ class Uniform(NamedTuple):
         """The nearest integers that can be stored, still as floats."""
         half = 2 ** (8 * self.storage.numpy.itemsize - 1)
         lowest = 0 if self.storage.kind == "uint" else -half
-        return np.minimum(np.maximum(np.rint(real / scales) + zero_points, lowest + self.narrow), lowest + 2 * half - 1)
+        nearest: Array = np.rint(real / scales) + zero_points
+        return nearest.clip(lowest + self.narrow, lowest + 2 * half - 1)
 
     def encode(self, real: Array) -> Array:
         return np.asarray(self.steps(real, *self.parameters(real.ndim)), self.storage.numpy)

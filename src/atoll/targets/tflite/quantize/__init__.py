@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Mapping
 
-from atoll.dialects import func, tf_saved_model, tfl
+from atoll.dialects import tf_saved_model, tfl
 from atoll.ir import Array, Op, Unsupported, UsageError, Value
-from atoll.ir.diagnostics import NOWHERE, report
 from atoll.ir.passes import Pass
 from atoll.ir.types import F32, I8, I16
 from atoll.passes.refusal import refuse
@@ -26,13 +25,14 @@ from .weights import Weights, to_float16, to_int8
 # Each mode, with the integer types that its inputs and outputs may have.
 MODES = {"float16": (), "dynamic": (), "int8": ("int8", "uint8"), "int16x8": ("int16",)}
 MAX_DRIFT = 0.03  # the relative error that rounding inside a loop may give its results
-_DRIFT_PROBES = 4
+_TRAINED_MODES = ("dynamic", "int8")  # these use the ranges that a model was trained for
+_UNSEEN = Calibration({}, {}, [])
 
 
 def passes(options: Options) -> tuple[list[Pass], list[Pass]]:
     """Those that run on `tf` ops, and those that run on builtins."""
     _check(options)
-    marking: list[Pass] = [keep_trained_ranges] if options.quantize in ("dynamic", "int8") else []
+    marking: list[Pass] = [keep_trained_ranges] if options.quantize in _TRAINED_MODES else []
     return marking, [functools.partial(quantize, options=options)] if options.quantize else []
 
 
@@ -55,21 +55,20 @@ def quantize(module: Op, *, options: Options) -> None:
     """Quantises a module, and reports the outcome."""
     mode, samples, io_types = options.quantize, options.calibration, _io_types(options)
     assert mode is not None
-    trained = module.attrs.pop(WAS_TRAINED, None) is not None
-    goal = Goal(I16 if mode == "int16x8" else I8, options.runtime == "micro", "float32" not in io_types, trained)
-    has_marks, is_calibrated = any(module.walk(TRAINED)), bool(MODES[mode])
-    if is_calibrated and samples is None and not has_marks:
-        raise UsageError(
-            f"--quantize {mode} needs samples of the inputs: pass --calibration FILE.npz. "
-            "Without any, use --quantize dynamic or float16."
-        )
-    if is_calibrated or has_marks:
+    goal = Goal(I16 if mode == "int16x8" else I8, options.runtime == "micro", strict="float32" not in io_types)
+    has_trained_ranges, takes_ranges = mode in _TRAINED_MODES and any(module.walk(TRAINED)), bool(MODES[mode])
+    if takes_ranges and samples is None and not has_trained_ranges:
+        fix = "pass --calibration FILE.npz. Without any, use --quantize dynamic or float16."
+        raise UsageError(f"--quantize {mode} needs samples of the inputs: {fix}")
+    if takes_ranges or has_trained_ranges:
         rephrase(module, goal.strict)
-    bytes_before, weights = summary.weight_bytes(module), Weights(trained)
-    seen = Calibration({}, {}, []) if samples is None else calibrate(module, samples, only_probes=not is_calibrated)
-    reasons = {}
-    if is_calibrated or has_marks:
-        reasons = _to_integers(module, goal, seen if is_calibrated else Calibration({}, {}, []), weights, io_types)
+    bytes_before, weights = summary.weight_bytes(module), Weights(trained=bool(module.attrs.pop(WAS_TRAINED, None)))
+    seen = _UNSEEN if samples is None else calibrate(module, samples, only_probes=not takes_ranges)
+    reasons: dict[Op, str] = {}
+    if takes_ranges or has_trained_ranges:
+        plan = _plan(module, goal, seen if takes_ranges else _UNSEEN)
+        Rewriter(plan, weights, seen.cells).rewrite(module, *(name != "float32" for name in io_types))
+        reasons = plan.reasons
     if mode == "float16":
         to_float16(module)
     elif not goal.micro:
@@ -89,20 +88,16 @@ def _io_types(options: Options) -> tuple[str, str]:
     return (given, given) if isinstance(given, str) else given
 
 
-def _to_integers(module: Op, goal: Goal, seen: Calibration, weights: Weights, io: tuple[str, str]) -> dict[Op, str]:
-    """Gives the ops that stay float, each with the reason."""
+def _plan(module: Op, goal: Goal, seen: Calibration) -> Plan:
     ranges = useful_ranges(module, seen.ranges, goal.storage)
     barred = {} if goal.strict else delicate_ops(module, ranges, goal.storage)
     barred |= _inside(loops_steered_by_floats(module), "its loop ends by a test of floats, which rounding could upset")
     plan = Plan(module, ranges, goal, barred)
     if not goal.strict and (drifting := _drifting_loops(module, plan, seen)):
         plan = Plan(module, ranges, goal, barred | _inside(drifting, "what its loop carries would drift on a grid"))
-    rewriter, signatures = Rewriter(plan, weights, seen.cells), tf_saved_model.signatures(module)
-    for function in func.functions(module):
-        rewriter.function(function, *(name != "float32" and function in signatures.values() for name in io))
     if seen.probes:
-        _warn_of_blind_spots(module, seen)
-    return plan.reasons
+        summary.report_blind_spots(module, ranges)
+    return plan
 
 
 def _inside(loops: Iterable[Op], reason: str) -> dict[Op, str]:
@@ -111,7 +106,7 @@ def _inside(loops: Iterable[Op], reason: str) -> dict[Op, str]:
 
 def _drifting_loops(module: Op, plan: Plan, seen: Calibration) -> list[Op]:
     """Found by trial: the float model runs again, and rounds in its loops as the plan would."""
-    loops, probes = list(module.walk(tfl.WHILE)), seen.probes[:_DRIFT_PROBES]
+    loops, probes = list(module.walk(tfl.WHILE)), seen.probes
     blocks = {region for loop in loops for op in (loop, *loop.walk()) for region in op.regions}
     grids = {value: plan.grid(value) for value in plan.values if value.block in blocks}
     if not grids or not probes:
@@ -124,25 +119,13 @@ def _drifting_loops(module: Op, plan: Plan, seen: Calibration) -> list[Op]:
     return [loop for loop in loops if any(tensor_error(x, replayed, probes) > MAX_DRIFT for x in floats(loop.results))]
 
 
-def _warn_of_blind_spots(module: Op, seen: Calibration) -> None:
-    for branch in module.walk(tfl.IF):
-        reached = [any(x in seen.ranges for op in region.walk() for x in op.results) for region in branch.regions]
-        computes = [any(op.operands and floats(op.results) for op in region.walk()) for region in branch.regions]
-        if any(does and not was for does, was in zip(computes, reached, strict=True)):
-            report(
-                NOWHERE,
-                f"no sample took one of the branches of {branch.loc}, so what follows may be clipped",
-                "warning",
-            )
-
-
 def _refuse_floats(module: Op, reasons: Mapping[Op, str]) -> None:
     fix = "Leave out --io-type, so that such ops may stay float, or cut them off with --inputs and --outputs."
     failures = {
         op: Unsupported(f"it would stay float, since {reasons.get(op, 'it has no integer form')}", fix)
         for op in summary.float_ops(module)
     }
-    refuse(failures)
+    refuse(failures, every=True)
 
 
 def _check_io(module: Op, io_types: tuple[str, str]) -> None:

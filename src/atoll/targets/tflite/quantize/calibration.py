@@ -16,8 +16,8 @@ from .evaluator import Evaluator, Observer
 from .grids import EVERYTHING, Range, hull
 
 Sample = tuple[str, Mapping[str, Array]]  # a signature's key, and its inputs
-MAX_PROBES = 8
-_PROBED_ELEMENTS = 20_000_000  # computed in all probes, after which no other is added
+MAX_PROBES = 8  # of each signature
+_PROBED_ELEMENTS = 20_000_000  # computed in all probes, after which a signature gets only one
 _GLIMPSE = 512  # elements that are kept of a tensor
 _SMALL, _PENDING = 1024, 64  # so many arrays of at most this size have their range taken in one go
 
@@ -65,11 +65,14 @@ def calibrate(module: Op, samples: Iterable[Sample], *, only_probes: bool = Fals
     recorder = _Recorder()
     evaluator = Evaluator(module, recorder)
     probes: list[Probe] = []
+    has_state = any(module.walk("tfl.assign_variable"))
     for index, (key, inputs) in enumerate(samples):
         _check_is_finite(index, inputs)
-        is_probe = index < MAX_PROBES and recorder.elements < _PROBED_ELEMENTS
+        count = sum(probe.sample[0] == key for probe in probes)
+        is_wanted = not count or (count < MAX_PROBES and recorder.elements < _PROBED_ELEMENTS)
+        is_probe = is_wanted and (index == len(probes) or not has_state)  # a replay has to meet the same state
         if only_probes and not is_probe:
-            break
+            continue
         recorder.glimpses = {} if is_probe else None
         own = {name: np.array(array) for name, array in inputs.items()}  # a generator may fill its arrays again
         outputs = evaluator.run(own, key)

@@ -26,7 +26,9 @@ shape_rule(TRAINED)(lambda x: x.shape)
 
 @means(TRAINED[4:])
 def _simulated(b: TfBuilder, op: Op, x: Value) -> Value:
-    return b.FakeQuantWithMinMaxArgs(x, min=op["min"], max=op["max"])
+    return b.FakeQuantWithMinMaxArgs(
+        x, min=op["min"], max=op["max"], num_bits=op["num_bits"], narrow_range=op["narrow_range"]
+    )
 
 
 def keep_trained_ranges(module: Op) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from atoll.dialects import quant, tfl
+from atoll.dialects import func, quant, tf_saved_model, tfl
 from atoll.dialects.quant import Uniform
 from atoll.ir import Array, Block, Builder, Op, Type, Value
 from atoll.ir.types import F32, I8, I16, I32, I64
@@ -16,7 +16,7 @@ from .. import lstm
 from ..fuse import LAYERS
 from .grids import EVERYTHING, Range, grid, quantized_constant, symmetric_grid
 from .kernels import KERNELS, TRAINED, data_operands, finest_scale, floats
-from .planning import Plan
+from .planning import Plan, variable_of
 from .weights import Weights, after, dequantized
 
 _CELL_PEAKS = (8, 64)  # TFLite Micro misreads a finer cell, and LiteRT takes no coarser one
@@ -41,20 +41,20 @@ class Rewriter:
         self.plan, self.weights, self.cells = plan, weights, cells
         self._converted: dict[tuple[Value, Uniform | None], Value] = {}
 
-    def function(self, function: Op, integer_inputs: bool, integer_outputs: bool) -> None:
-        body = function.body
-        for arg in floats(body.args) if integer_inputs else ():
-            self._enter(arg)
-        self._block(body)
-        outputs = [self._integer(x) if integer_outputs and self._has_grid(x) else x for x in body.yielded]
-        b = Builder(body.terminator)
-        pairs = zip(body.yielded, outputs, strict=True)
-        body.terminator.set_operands(
-            [dequantized(b, new) if old in self.plan.values or new is not old else old for old, new in pairs]
-        )
+    def rewrite(self, module: Op, integer_inputs: bool, integer_outputs: bool) -> None:
+        """Inputs and outputs stay float. Those that are to be integers each get a conversion of their own."""
+        signatures = set(tf_saved_model.signatures(module).values())
+        for function in func.functions(module):
+            for arg in floats(function.body.args) if integer_inputs and function in signatures else ():
+                self._enter(arg)
+            self._block(function.body)
+            end, are_integers = function.body.terminator, integer_outputs and function in signatures
+            for position, value in enumerate(end.operands):
+                if value in self.plan.values or (are_integers and self._has_grid(value)):
+                    end.set_operand(position, dequantized(Builder(end), self._integer(value)))
 
     def _has_grid(self, value: Value) -> bool:
-        return value in self.plan.values or (value.dtype is F32 and not self.plan.flaw(value))
+        return value.dtype is F32 and not self.plan.flaw(value)
 
     def _enter(self, arg: Value) -> None:
         """An input that will be given as integers is quantised once, for all its users."""
@@ -86,8 +86,7 @@ class Rewriter:
     def _op(self, op: Op) -> None:
         results, data = floats(op.results), self._reals(op)
         if op.name == "tfl.assign_variable":
-            anchor = self.plan.variables[op.operands[0].op["shared_name"]]  # type: ignore[index]
-            op.set_operand(1, self._on(op.operands[1], self.plan.grid(anchor)))
+            op.set_operand(1, self._on(op.operands[1], self.plan.grid(self.plan.variables[variable_of(op)])))
             return
         uniform = self.plan.grid(results[0]) if results else None
         is_shared = KERNELS[op.name].shares or op.name == TRAINED
@@ -100,6 +99,8 @@ class Rewriter:
             self._lstm(op, self.plan.grid(op.result))
         elif op.name in ("tfl.add", "tfl.sub") and self.plan.goal.storage is I16:
             op.attrs["pot_scale_int16"] = False
+        elif op.name == "tfl.div":
+            _keep_divisor_positive(op)
         elif op.name == TRAINED:
             op.rename("tfl.quantize")
             op.attrs = {}
@@ -110,10 +111,10 @@ class Rewriter:
                 _retype(result, coarser if finest > uniform.scales[0] else uniform)
 
     def _reals(self, op: Op) -> set[Value]:
-        is_layer = op.name in (*LAYERS, lstm.LSTM)
-        return (
-            set(data_operands(op)) if is_layer else {x for x in op.operands if x.dtype is F32 or x in self.plan.values}
-        )
+        """Its data, whether quantised by now or not."""
+        if op.name in (*LAYERS, lstm.LSTM):
+            return set(data_operands(op))
+        return {x for x in op.operands if x.dtype is F32 or x in self.plan.values}
 
     def _layer(self, op: Op) -> None:
         (axis, position), (x,) = LAYERS[op.name], data_operands(op)
@@ -162,6 +163,12 @@ class Rewriter:
         if value.made_by(tfl.VARIABLE):
             return after(value).create(tfl.VARIABLE, (), [value.type._replace(dtype=uniform.dtype)]).result
         return quantized(after(value), value, uniform)
+
+
+def _keep_divisor_positive(op: Op) -> None:
+    b, divisor = Builder(op), op.operands[1]
+    step = quantized_constant(b, np.array(grid_of(divisor).scales[0]), grid_of(divisor))
+    op.set_operand(1, tfl.build(b, "maximum", [divisor, step], divisor.type))
 
 
 def _retype(value: Value, uniform: Uniform) -> None:

@@ -16,6 +16,7 @@ from ..lstm import LSTM
 from .grids import grid
 
 TRAINED = "tfl.fake_quant"  # marks a tensor with the range that it was trained for
+VARIABLE_OPS = ("tfl.read_variable", "tfl.assign_variable")
 _BOTH, _ONLY_8, _NEITHER = (I8, I16), (I8,), ()
 _MAX_GAIN = 64  # of a kernel's multiplier. A little beyond it, some overflow, and XNNPACK fails to load the model.
 
@@ -47,7 +48,7 @@ KERNELS = {
     **_each(Kernel(_ONLY_8, _ONLY_8, unit=lambda scales: max(scales) ** 2), "squared_difference"),
     **_each(Kernel(), "rsqrt"),
     **_each(Kernel(micro=_NEITHER), "exp", "log", "sqrt"),
-    **_each(Kernel(_ONLY_8, _NEITHER), "gelu"),
+    **_each(Kernel(_ONLY_8, _NEITHER), "gelu", "div"),
     **_each(Kernel(_ONLY_8, _ONLY_8), "elu", "arg_max", "arg_min", TRAINED[4:]),
     **_each(Kernel(_ONLY_8, _NEITHER), "less", "less_equal", "greater", "greater_equal", "equal", "not_equal"),
     **_each(Kernel(_ONLY_8), LSTM[4:]),

@@ -11,26 +11,29 @@ import numpy as np
 from atoll.dialects import control, func, tfl
 from atoll.dialects.quant import Uniform
 from atoll.ir import Block, DType, Op, Value
-from atoll.ir.types import F32
+from atoll.ir.types import F32, I8
 
 from ..fuse import LAYERS
 from ..lstm import LSTM, STATE
-from .grids import Range, grid_for, hull, reach
-from .kernels import KERNELS, TRAINED, data_operands, floats
-from .ranges import flaw
+from .grids import EVERYTHING, Range, grid_for, hull, reach
+from .kernels import KERNELS, TRAINED, VARIABLE_OPS, data_operands, floats
+from .ranges import flaw, range_of
 from .weights import is_table
 
 _PRODUCTS = (*LAYERS, LSTM, "tfl.batch_matmul")
 _INDIFFERENT = ("tfl.shape", "tfl.quantize", "tfl.dequantize")
 _NO_GAIN = "it lies between floats, so integers would gain nothing"
-_VARIABLE_OPS = ("tfl.read_variable", "tfl.assign_variable")
 
 
 class Goal(NamedTuple):
     storage: DType  # of activations
     micro: bool
     strict: bool  # no float op may remain, whatever that costs in accuracy
-    trained: bool  # the model simulated quantisation as it was trained
+
+
+def variable_of(access: Op) -> str:
+    handle = access.operands[0].made_by("tfl.var_handle")
+    return str(handle["shared_name"]) if handle else ""
 
 
 @dataclass(eq=False)
@@ -70,9 +73,9 @@ class Plan:
         return flaw(span, self.goal.strict)
 
     def _range(self, value: Value) -> Range | None:
-        if value not in self.ranges and value.constant is not None:
-            self.ranges[value] = hull([Range.of(value.constant)])
-        return self.ranges.get(value)
+        if span := range_of(value, self.ranges):
+            self.ranges[value] = span
+        return span
 
     def _visit(self, block: Block) -> None:
         for op in block.ops[:-1]:
@@ -81,7 +84,6 @@ class Plan:
             elif op.name == tfl.IF:
                 self._branch(op)
             elif op.operands and op.name not in _INDIFFERENT and floats([*op.operands, *op.results]):
-                self._infer_ranges(op)
                 if reason := self._why_float(op):
                     self.reasons[op] = reason
                 elif self._is_worth_it(op):
@@ -89,26 +91,18 @@ class Plan:
                 else:
                     self.reasons[op] = _NO_GAIN
 
-    def _infer_ranges(self, op: Op) -> None:
-        """What follows without samples."""
-        kernel, spans = KERNELS.get(op.name), [span for x in floats(op.operands) if (span := self._range(x))]
-        for result in floats(op.results):
-            if kernel and result not in self.ranges and spans and len(spans) == len(floats(op.operands)):
-                if fixed := kernel.fixed.get(self.goal.storage):
-                    self.ranges[result] = reach(fixed)
-                elif kernel.shares:
-                    self.ranges[result] = hull(spans)
-
     def _why_float(self, op: Op) -> str | None:
         kernel, goal = KERNELS.get(op.name), self.goal
         if op.name == TRAINED:
-            return None
+            return None if goal.storage is I8 and op["num_bits"] == 8 else "it simulates integers of another width"
         if kernel is None or goal.storage not in (kernel.micro if goal.micro else kernel.litert):
             return f"{'TFLite Micro' if goal.micro else 'LiteRT'} has no {goal.storage.label} kernel for it"
         if op in self.barred:
             return self.barred[op]
-        if op.name in _VARIABLE_OPS and not (goal.strict and op.operands[0].made_by("tfl.var_handle")):
-            return "a variable would drift from call to call"
+        if op.name in VARIABLE_OPS and not variable_of(op):
+            return "its variable changes its shape, or is passed through a loop"
+        if op.name == "tfl.div" and not (goal.strict and (self._range(op.operands[1]) or EVERYTHING).low > 0):
+            return "its integer kernel is coarse, and fails on a divisor that is rounded to zero"
         data = data_operands(op)
         parameters = [x for x in op.operands[: STATE.start] if x.dtype is F32 and x not in data]
         if op.name in (*LAYERS, LSTM) and op.operands[1] not in parameters:
@@ -149,7 +143,7 @@ class Plan:
             self._groups[op.result] = _Group(self.ranges[op.result], kernel.fixed[self.goal.storage])
         elif op.name == LSTM and (first := self._range(op.operands[STATE.start])):
             self._groups[op.result] = _Group(hull((first, self.ranges[op.result])))
-        elif op.name in _VARIABLE_OPS:
+        elif op.name in VARIABLE_OPS:
             self._variable(op, *results, *floats(op.operands))
         elif kernel.shares:
             for result in results[1:]:
@@ -160,10 +154,8 @@ class Plan:
             group.symmetric = group.span.peak < 0.6 * group.span.width
 
     def _variable(self, op: Op, value: Value) -> None:
-        handle = op.operands[0].op
-        assert handle is not None
-        if (anchor := self.variables.get(handle["shared_name"])) is None:
-            anchor = self.variables[handle["shared_name"]] = Value(value.type, 0)
+        if (anchor := self.variables.get(variable_of(op))) is None:
+            anchor = self.variables[variable_of(op)] = Value(value.type, 0)
             self.ranges[anchor] = self.ranges[value]
         if value in op.results:
             self._join(value, anchor, force=True)
@@ -175,7 +167,8 @@ class Plan:
         slots = [slot for slot in slots if not any(map(self.flaw, (slot.in_cond, slot.next)))]
         for slot in slots:
             self.values.update(dict.fromkeys((slot.in_cond, slot.in_body, slot.result)))
-            self.ranges[slot.in_body] = self.ranges[slot.result] = self.ranges[slot.in_cond]
+            span = hull((self.ranges[slot.in_cond], self.ranges[slot.next]))
+            self.ranges.update(dict.fromkeys((slot.in_cond, slot.in_body, slot.result), span))
             self._join(slot.in_body, slot.in_cond)
             self._join(slot.result, slot.in_cond)
         for region in loop.regions:
@@ -199,7 +192,7 @@ class Plan:
         computed = [source for source in sources if source.constant is None and not self.flaw(source)]
         for source in computed:
             own, joint = self._group(source).span, self._group(target).span
-            if len(sources) == 1 or source.sole_user or hull((own, joint)).width <= 2 * own.width:
+            if len(sources) == 1 or source.sole_user or not own.width or hull((own, joint)).width <= 2 * own.width:
                 self._join(source, target)
 
     def _join(self, first: Value, second: Value, force: bool = False) -> None:

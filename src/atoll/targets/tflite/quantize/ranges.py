@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
 from atoll.dialects import control, tfl
 from atoll.ir import DType, Op, Value
+from atoll.ir.diagnostics import NOWHERE
 from atoll.ir.types import BOOL, F32, I8
 
 from ..fuse import LAYERS, RANGES
 from ..patterns import number
-from .grids import EVERYTHING, Range, hull
-from .kernels import KERNELS, TRAINED, floats
+from .grids import EVERYTHING, Range, hull, reach
+from .kernels import KERNELS, TRAINED, VARIABLE_OPS, floats
 
 # Beyond these, a function changes by less than a step of its 8-bit result. At 16 bits they are twice as wide.
 _SATURATION = {"tfl.logistic": Range(-6.5, 6.5), "tfl.tanh": Range(-3.5, 3.5)}
@@ -38,7 +40,51 @@ def useful_ranges(module: Op, seen: Mapping[Value, Range], storage: DType) -> di
         domain = _domain(op, needed, storage)
         for value in floats(op.operands):
             needed[value] = hull((domain, needed.get(value, domain)))
+    _borrow_from_copies(module, ranges)
+    _infer(module, ranges, storage)
     return ranges
+
+
+def _borrow_from_copies(module: Op, ranges: dict[Value, Range]) -> None:
+    """An unrolled loop has copies of each op, and samples of some lengths reach only a part of them."""
+    copies: dict[object, list[Value]] = defaultdict(list)
+    for loop in module.walk(tfl.WHILE):
+        for op in loop.body.ops:
+            if op.operands and op.loc != NOWHERE and not (op.name in KERNELS and KERNELS[op.name].shares):
+                copies[op.loc, op.name] += floats(op.results)
+    for values in copies.values():
+        if known := [ranges[value] for value in values if value in ranges]:
+            ranges.update(dict.fromkeys((value for value in values if value not in ranges), hull(known)))
+
+
+def _infer(module: Op, ranges: dict[Value, Range], storage: DType) -> None:
+    """Adds the ranges that follow from others."""
+    for op in module.walk():
+        for slot in control.carried(op) if op.name == tfl.WHILE else ():
+            if known := [span for value in floats(slot) if (span := range_of(value, ranges))]:
+                ranges.update(dict.fromkeys((slot.in_cond, slot.in_body, slot.result), hull(known)))
+        if op.name == tfl.YIELD and op.owner and op.owner.name == tfl.IF:
+            for source, result in zip(op.operands, op.owner.results, strict=True):
+                if source in ranges:
+                    ranges[result] = hull((ranges[source], ranges.get(result, ranges[source])))
+        unknown = [result for result in floats(op.results) if result not in ranges]
+        if unknown and (span := _implied(op, ranges, storage)):
+            ranges.update(dict.fromkeys(unknown, span))
+
+
+def range_of(value: Value, ranges: Mapping[Value, Range]) -> Range | None:
+    if value in ranges or value.constant is None:
+        return ranges.get(value)
+    return Range.of(value.constant)
+
+
+def _implied(op: Op, ranges: Mapping[Value, Range], storage: DType) -> Range | None:
+    spans = [range_of(operand, ranges) for operand in floats(op.operands)]
+    if op.name not in KERNELS or not spans or None in spans:
+        return None
+    if fixed := KERNELS[op.name].fixed.get(storage):
+        return reach(fixed)
+    return hull(filter(None, spans)) if KERNELS[op.name].shares else None
 
 
 def _domain(op: Op, needed: Mapping[Value, Range], storage: DType) -> Range:
@@ -68,13 +114,13 @@ def flaw(span: Range | None, strict: bool) -> str | None:
 def delicate_ops(module: Op, ranges: Mapping[Value, Range], storage: DType) -> dict[Op, str]:
     """The ops that would lose too much on integers, each with the reason. That spreads back to the layer before."""
     reasons: dict[Op, str] = {}
-    exact: set[Value] = set()
+    exact: dict[Value, str] = {}
     fine: set[Value] = set()
     for op in reversed(list(module.walk())):
         operands = [] if op.name in LAYERS else floats(op.operands)
-        if op.name[4:] in _STEPWISE or _is_threshold(op) or exact.intersection(op.results):
-            exact.update(operands)
-            reasons[op] = "its result is rounded, wrapped or compared, so a step could change all that follows"
+        if reason := _why_exact(op) or next((exact[x] for x in op.results if x in exact), None):
+            exact.update(dict.fromkeys(operands, reason))
+            reasons[op] = reason
         elif fine.intersection(op.results):
             width = ranges.get(op.results[0], EVERYTHING).width
             fine.update(x for x in operands if x in ranges and width / 2 <= ranges[x].width <= width * 2)
@@ -85,6 +131,14 @@ def delicate_ops(module: Op, ranges: Mapping[Value, Range], storage: DType) -> d
         elif op.name in ("tfl.softmax", "tfl.logistic") and _are_small(op, ranges, storage):
             reasons[op] = "its probabilities are too small for the grid that the kernel fixes"
     return reasons
+
+
+def _why_exact(op: Op) -> str | None:
+    if op.name in VARIABLE_OPS:
+        return "a variable would drift from call to call"
+    if op.name[4:] in _STEPWISE or _is_threshold(op):
+        return "its result is rounded, wrapped or compared, so a step could change all that follows"
+    return None
 
 
 def _is_threshold(op: Op) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 
 from atoll.dialects import tfl
 from atoll.ir import Op, Value
@@ -56,6 +56,12 @@ def report_floats(reasons: Mapping[Op, str]) -> None:
     for reason, ops in groups.items():
         kinds = _some(f"{count} {name[4:].upper()}" for name, count in Counter(op.name for op in ops).most_common())
         report(NOWHERE, f"stayed float: {kinds} (first at {_place(ops[0])}): {reason}")
+
+
+def report_blind_spots(module: Op, calibrated: Container[Value]) -> None:
+    for branch in module.walk(tfl.IF):
+        if any(x not in calibrated for op in branch.walk() if op.operands for x in floats(op.results)):
+            report(branch.loc, "no sample took one of its branches, so what follows that may be clipped", "warning")
 
 
 def report_errors(module: Op, mode: str, probes: Sequence[Probe]) -> None:

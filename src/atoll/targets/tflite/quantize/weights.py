@@ -8,6 +8,7 @@ from atoll.dialects import tfl
 from atoll.dialects.quant import Uniform
 from atoll.ir import Array, Block, Builder, Op, Value
 from atoll.ir.types import F16, F32, I8
+from atoll.ops.shapes import constant
 
 from .. import lstm
 from ..fuse import LAYERS
@@ -19,7 +20,7 @@ _HALF = Range(2.0**-10, 65504)  # the peaks at which float16 keeps its digits
 
 
 def is_large(value: Value, least: int = LARGE) -> bool:
-    return bool(value.made_by(tfl.CONST)) and value.dtype is F32 and value.constant.size >= least  # type: ignore[union-attr]
+    return bool(value.made_by(tfl.CONST)) and value.dtype is F32 and constant(value).size >= least
 
 
 def is_table(op: Op) -> bool:
@@ -43,16 +44,14 @@ class Weights:
         self._scales: dict[tuple[Value, int | None], Array] = {}
         self._made: dict[tuple[Value, Uniform], Value] = {}
 
-    def on(self, constant: Value, uniform: Uniform) -> Value:
-        if (made := self._made.get((constant, uniform))) is None:
-            assert constant.constant is not None
-            made = self._made[constant, uniform] = quantized_constant(after(constant), constant.constant, uniform)
+    def on(self, value: Value, uniform: Uniform) -> Value:
+        if (made := self._made.get((value, uniform))) is None:
+            made = self._made[value, uniform] = quantized_constant(after(value), constant(value), uniform)
         return made
 
     def symmetric(self, weights: Value, axis: int | None, least_scales: Array | float = 0) -> Value:
         if (scales := self._scales.get((weights, axis))) is None:
-            assert weights.constant is not None
-            scales = self._scales[weights, axis] = weight_scales(weights.constant, axis, self.trained)
+            scales = self._scales[weights, axis] = weight_scales(constant(weights), axis, self.trained)
         return self.on(weights, symmetric_grid(I8, np.maximum(scales, least_scales, dtype=np.float32), axis))
 
 
@@ -60,7 +59,7 @@ def to_int8(module: Op, weights: Weights) -> None:
     """Gives float layers 8-bit weights. Where LiteRT has a hybrid kernel, that quantises the input as it runs."""
     for op in module.walk(*LAYERS, lstm.LSTM, "tfl.gather"):
         source = op.operands[0 if op.name == "tfl.gather" else 1]
-        if not is_large(source) or not np.isfinite(span := Range.of(source.constant)).all():  # type: ignore[arg-type]
+        if not is_large(source) or not np.isfinite(span := Range.of(constant(source))).all():
             continue
         if op.name == lstm.LSTM:
             _hybrid_lstm(op, weights)
@@ -112,8 +111,7 @@ def to_float16(module: Op) -> None:
                 op.set_operand(position, widened[value, op.parent])
 
 
-def _halved(constant: Value) -> Value | None:
-    assert constant.constant is not None
-    peak = Range.of(constant.constant).peak
+def _halved(value: Value) -> Value | None:
+    peak = Range.of(constant(value)).peak
     fits = not peak or _HALF.low <= peak <= _HALF.high
-    return tfl.constant(after(constant), in_slabs(constant.constant, F16, np.asarray)) if fits else None
+    return tfl.constant(after(value), in_slabs(constant(value), F16, np.asarray)) if fits else None
