@@ -65,8 +65,8 @@ class Trips(NamedTuple):
 
 
 def trips(loop: Op) -> Trips | None:
-    counters = inductions(loop)
-    limits = [_steps_while(loop, test, counters) for test in _conjuncts(loop.regions[0].yielded[0])]
+    counters, tests = inductions(loop), list(_conjuncts(loop.regions[0].yielded[0]))
+    limits = [_steps_while(loop, test, counters, is_alone=len(tests) == 1) for test in tests]
     known = [limit for limit in limits if limit is not None]
     return Trips(functools.reduce(sizes.minimum, known), len(known) == len(limits)) if known else None
 
@@ -84,7 +84,7 @@ def _conjuncts(test: Value) -> Iterator[Value]:
             yield test
 
 
-def _steps_while(loop: Op, test: Value, counters: list[Induction]) -> Dim | None:
+def _steps_while(loop: Op, test: Value, counters: list[Induction], is_alone: bool) -> Dim | None:
     """For how many steps a comparison of a counter with a fixed number holds."""
     if test.constant is not None and not test.constant.all():
         return 0
@@ -94,8 +94,16 @@ def _steps_while(loop: Op, test: Value, counters: list[Induction]) -> Dim | None
     low, high = (_progression(loop, test.op.operands[side], counters) for side in (lesser, 1 - lesser))
     if low is None or high is None or not isinstance(closing := low[1] - high[1], int) or closing <= 0:
         return None
+    # A test that is alone ends the loop, and so gives a count that int32 holds. Beside others, its bound may be any.
+    is_plain = (slack, closing) == (0, 1) and sizes.is_nonnegative(low[0])
+    if not (is_alone or is_plain or (_is_moderate(low[0]) and _is_moderate(high[0]))):
+        return None
     # Not max(high - low, 0), since that difference could overflow.
     return sizes.ceil_div(sizes.maximum(high[0] + slack, low[0]) - low[0], closing)
+
+
+def _is_moderate(dim: Dim) -> bool:
+    return abs(dim) < 2**30 if isinstance(dim, int) else sizes.is_natural(dim)
 
 
 def _progression(loop: Op, value: Value, counters: list[Induction]) -> tuple[Dim, Dim] | None:

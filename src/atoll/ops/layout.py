@@ -59,6 +59,8 @@ def _reshape(x: Array, shape: Array) -> Array:
 def _reshape_shape(x: Value, shape: Value) -> PartialShape:
     wanted = contents(shape)
     known = x.shape if x.type.shape is not None else ()
+    if known and -1 not in wanted and shapes.product(wanted) == shapes.size(x) != 0:  # so none can turn out to be -1
+        return wanted
     dims = [dim if isinstance(dim, Size) and dim in known else shapes.trusted(dim) for dim in wanted]
     if x.type.shape is None or dims.count(None) > 1 or 0 in dims:
         return tuple(dims)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from atoll.ir import Array, Dim, PartialShape, Shape, Undecided, Unsupported, Value
-from atoll.ir.sizes import is_natural, is_nonnegative
+from atoll.ir.sizes import is_nonnegative
 
 MAX_SYMBOLIC_ELEMENTS = 32  # enough for the paddings of a tensor of rank 16
 
@@ -88,8 +88,8 @@ def dims_array(dims: Sequence[Dim]) -> Array:
 
 
 def trusted(dim: Dim) -> Dim | None:
-    """A size that is no -1 in disguise."""
-    return dim if is_nonnegative(dim) or (is_natural(dim) and dim != -1) else None
+    """A size that is no -1 in disguise, as `n - 1` may be."""
+    return dim if is_nonnegative(dim) else None
 
 
 def same(a: Dim, b: Dim) -> Dim:

@@ -35,10 +35,9 @@ def _slice_shape(x: Value, begin: Value, size: Value) -> PartialShape:
     if x.type.shape is None:
         return tuple(map(shapes.trusted, lengths))
     shapes.same(x.rank, len(lengths))
-    starts = contents(begin) if -1 in lengths else lengths
-    return tuple(
-        dim - start if n == -1 else shapes.trusted(n) for dim, start, n in zip(x.shape, starts, lengths, strict=True)
-    )
+    starts = contents(begin) if None in map(shapes.trusted, lengths) else lengths
+    rests = (dim - start for dim, start in zip(x.shape, starts, strict=True))
+    return tuple(rest if n in (-1, rest) else shapes.trusted(n) for rest, n in zip(rests, lengths, strict=True))
 
 
 class Span(NamedTuple):
