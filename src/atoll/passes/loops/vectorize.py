@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from atoll.ir import Dim, Effect, Op, Shape, Value
+from atoll.ir import Dim, Effect, Op, Shape, Value, sizes
 from atoll.ops import Builder, shapes
 from atoll.ops.elementwise import ELEMENTWISE
 from atoll.ops.reductions import REDUCTIONS
@@ -36,6 +36,12 @@ class Steps:
 
     def reshape(self, value: Value, shape: Shape) -> Value:
         return self.b.reshape(self[value], [self.count, *shape])
+
+    def never_empty(self, x: Value, apply: Callable[[Value], Value]) -> Value:
+        """`apply(x)`, for an op that fails on an empty batch. Where there may be no step, it gets a spare row."""
+        if sizes.at_most(1, self.count):
+            return apply(x)
+        return apply(self.b.pad(x, [[0, 1], *[[0, 0]] * (x.rank - 1)]))[:-1]
 
 
 Build: TypeAlias = Callable[..., Value | Sequence[Value]]
@@ -82,7 +88,12 @@ def _matmul(steps: Steps, op: Op, x: Value, y: Value) -> Value | list[Value]:
         # W y = (y' W')', in which the steps add rows to one plain product.
         product = steps.b.BatchMatMulV2(steps[y], x, adj_x=not op["adj_y"], adj_y=not op["adj_x"])
         return steps.b.transpose(product, [0, 2, 1])
-    return _elementwise(steps, op, x, y)
+    left, right = (steps.aligned(operand, op.result.rank) for operand in (x, y))
+    if x not in steps.stacked:
+        return steps.never_empty(right, lambda right: steps.b.like(op, [left, right])[0])
+    if y not in steps.stacked and y.rank > 2:
+        return steps.never_empty(left, lambda left: steps.b.like(op, [left, right])[0])
+    return steps.b.like(op, [left, right])
 
 
 @_vectorizes("Softmax", "LogSoftmax", "TopKV2")
@@ -172,4 +183,5 @@ def _gather(steps: Steps, op: Op, x: Value, indices: Value, axis: Value) -> Valu
 def _on_images(steps: Steps, op: Op, x: Value, *others: Value) -> Value:
     """These treat each image of a batch alone, so the steps can join the batch."""
     images = steps.b.reshape(steps[x], [steps.count * x.shape[0], *x.shape[1:]])
-    return steps.b.reshape(steps.b.like(op, [images, *others])[0], [steps.count, *op.result.shape])
+    results = steps.never_empty(images, lambda images: steps.b.like(op, [images, *others])[0])
+    return steps.b.reshape(results, [steps.count, *op.result.shape])
