@@ -156,7 +156,7 @@ def _evaluate(op: Op, meaning: Semantics) -> None:
 
 
 def _is_worth_folding(op: Op) -> bool:
-    grown = sum(result.type.nbytes or 0 for result in op.results) - sum(v.type.nbytes or 0 for v in op.operands)
+    grown = sum(result.type.nbytes or 0 for result in op.results) - sum(v.type.nbytes or 0 for v in set(op.operands))
     return grown <= MAX_FOLDED_GROWTH and all(result.dtype.kind not in ("variant", "resource") for result in op.results)
 
 

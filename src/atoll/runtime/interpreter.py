@@ -83,6 +83,8 @@ class Interpreter:
             return self.run_block(block, operands, {})
         finally:
             self.watch = watch
+            for value in (*block.args, *(result for each in block.walk() for result in each.results)):
+                value.constant = None  # the block is a cycle, which would hold these arrays until Python collects it
 
     def _bind(self, names: Sequence[Value], arrays: Sequence[Any], values: Values) -> None:
         for value, array in zip(names, arrays, strict=True):

@@ -10,6 +10,7 @@ from atoll.ir import Block, Op, module_pass
 
 MAX_OPS = 5_000_000
 MAX_NESTING = 100
+LOOP_LEVELS = 8  # that a loop counts as: inference may go through its body several times
 
 
 def inline(module: Op) -> None:
@@ -73,8 +74,9 @@ def _check_limits(order: list[str], functions: dict[str, Op]) -> None:
         size = depth = 0
         for op in block.ops:
             size += 1
+            levels = LOOP_LEVELS if op.name in control.LOOPS else 1
             for inner_size, inner_depth in map(measure, op.regions):
-                size, depth = size + inner_size, max(depth, inner_depth + 1)
+                size, depth = size + inner_size, max(depth, inner_depth + levels)
             if op.name in func.CALLS:
                 inner_size, inner_depth = measures.get(func.callee_name(op), (0, 0))
                 size, depth = size + inner_size, max(depth, inner_depth)
@@ -85,4 +87,5 @@ def _check_limits(order: list[str], functions: dict[str, Op]) -> None:
         if size > MAX_OPS:
             raise functions[name].error(f"'{name}' has more than {MAX_OPS:,} ops once its calls are inlined")
         if depth > MAX_NESTING:
-            raise functions[name].error(f"'{name}' nests loops and branches more than {MAX_NESTING} deep")
+            limits = f"loops more than {MAX_NESTING // LOOP_LEVELS} deep, or branches more than {MAX_NESTING} deep"
+            raise functions[name].error(f"'{name}' nests {limits}")

@@ -24,7 +24,7 @@ def fold(b: Builder, op: Op) -> list[Value] | None:
     arrays = [result.constant for result in op.results if result.constant is not None]
     if len(arrays) < len(op.results) or op.effect is Effect.WRITE:
         return None
-    stored = sum(v.constant.nbytes for v in op.operands if v.constant is not None and v.made_by(*tf.CONSTANTS))
+    stored = sum(v.constant.nbytes for v in set(op.operands) if v.constant is not None and v.made_by(*tf.CONSTANTS))
     growth = sum(array.nbytes for array in arrays) - stored
     if growth > MAX_GROWTH or (growth > 0 and any(a.nbytes > MAX_SPLAT and _is_repetitive(a) for a in arrays)):
         return None
