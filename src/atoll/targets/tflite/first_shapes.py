@@ -12,7 +12,8 @@ from atoll.ir.sizes import Atom
 from atoll.ops import shapes
 
 _TRIED = (*range(1, 65), *(2**power for power in range(7, 17)))
-_FUNCTIONS: dict[str, Callable[[int, int], int]] = {"floordiv": operator.floordiv, "min": min, "max": max}
+_DIVISIONS = {"floordiv": operator.floordiv, "mod": operator.mod}
+_FUNCTIONS: dict[str, Callable[[int, int], int]] = {**_DIVISIONS, "min": min, "max": max}
 
 
 def choose_first_shapes(module: Op) -> None:
@@ -60,6 +61,6 @@ def _evaluate(dim: Dim, chosen: dict[Atom, int]) -> int:
         if atom in chosen:
             return chosen[atom]
         left, right = (_evaluate(arg, chosen) for arg in atom.args)
-        return 0 if atom.kind == "floordiv" and not right else _FUNCTIONS[atom.kind](left, right)
+        return 0 if atom.kind in _DIVISIONS and not right else _FUNCTIONS[atom.kind](left, right)
 
     return sum(scale * math.prod(map(factor, atoms)) for atoms, scale in dim.terms.items())
