@@ -1,0 +1,43 @@
+"""LiteRT and XLA in a process of their own, since a bad model can crash them or keep them busy for ever."""
+
+import functools
+import multiprocessing
+import signal
+from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
+
+CPU_SECONDS = 30
+
+
+def run(target, path, calls, **options):
+    """The results of the calls, up to the error of the first that fails."""
+    try:
+        return _worker().submit(_run, target, path, calls, options).result()
+    except BrokenProcessPool:
+        stop()
+        raise RuntimeError("the runtime crashed, or did not end") from None
+
+
+def stop():
+    _worker().shutdown()
+    _worker.cache_clear()
+
+
+@functools.cache
+def _worker():
+    return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+
+
+def _run(target, path, calls, options):
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # whose signal ends the process
+    if target == "tflite":
+        from atoll.runtime.litert import LiteRT as Runtime
+    else:
+        from atoll.runtime.xla import XLA as Runtime
+    model, results = Runtime(path, **options), []
+    for call in calls:
+        try:
+            results.append(model.run(call))
+        except (RuntimeError, ValueError) as error:
+            return [*results, RuntimeError(str(error))]
+    return results
