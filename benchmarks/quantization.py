@@ -15,6 +15,7 @@ import numpy as np
 from . import models, race
 
 CALIBRATION_SAMPLES, TEST_SAMPLES = 50, 10
+FLOAT_NOISE = 1e-3  # percent, below which errors count as equal
 COLUMNS = {"process": "s", "call": "s", "error": "%", "latency": "ms", "size": "kB"}
 DIGITS = {
     "digits_cnn": lambda k: [
@@ -96,7 +97,7 @@ def quality(file, data):
     """The relative RMS error, the latency and, where there are labels, the accuracy."""
     data = np.load(data)
     actual, latency = answers(file, data["test"])
-    error = 100 * np.linalg.norm(actual - data["expected"]) / np.linalg.norm(data["expected"])
+    error = max(100 * np.linalg.norm(actual - data["expected"]) / np.linalg.norm(data["expected"]), FLOAT_NOISE)
     return error, latency, *([100 * np.mean(actual.argmax(-1).ravel() == data["labels"])] if "labels" in data else [])
 
 
