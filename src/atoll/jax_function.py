@@ -22,7 +22,7 @@ try:
     from jaxlib.mlir.dialects import func as func_dialect
     from jaxlib.mlir.dialects import stablehlo as stablehlo_dialect
 except ImportError:
-    raise UsageError("to_jax needs jax: pip install 'atoll[jax]'") from None
+    raise UsageError("to_jax needs jax: pip install jax") from None
 
 Arrays = dict[str, Any]
 

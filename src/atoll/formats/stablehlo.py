@@ -71,7 +71,7 @@ def _portable_artifact(module: Op) -> bytes:
         from jax.interpreters import mlir
         from jaxlib.mlir.dialects import stablehlo as bindings
     except ImportError:
-        raise UsageError(f"writing {BYTECODE_SUFFIX} needs jax: pip install 'atoll[jax]'") from None
+        raise UsageError(f"writing {BYTECODE_SUFFIX} needs jax: pip install jax") from None
     version = bindings.get_version_from_compatibility_requirement(bindings.StablehloCompatibilityRequirement.WEEK_12)
     with mlir.make_ir_context():
         return bytes(bindings.serialize_portable_artifact(to_jaxlib(module), version))

@@ -143,7 +143,8 @@ class Emitter(ir.Builder):
             if is_fixed(dims):
                 self._sizes[key] = self.const(dims, t.I32)
             elif len(dims) == 1:
-                self._sizes[key] = self.reshape(self.size(dims[0]), (1,))
+                # IREE lays out memory wrongly for a size that it cannot prove to be at least 0.
+                self._sizes[key] = self.reshape(self.apply("maximum", self.size(dims[0]), 0), (1,))
             else:
                 self._sizes[key] = self.concat([self.sizes([dim]) for dim in dims], 0)
         return self._sizes[key]
@@ -176,14 +177,22 @@ class Emitter(ir.Builder):
         """`axes` tells where each axis of `x` goes; by default they are the last. An open one is never stretched."""
         if x.shape == shape:
             return x
-        where = integers(range(len(shape) - x.rank, len(shape)) if axes is None else axes)
-        if not is_fixed(shape) or not x.type.is_static:
-            kept = integers(axis for axis, dim in enumerate(x.shape) if dim != 1)
-            attrs: dict[str, Any] = {"broadcast_dimensions": where, "known_nonexpanding_dimensions": kept}
-            return self.op("dynamic_broadcast_in_dim", [x, self.sizes(shape)], shape, **attrs)
-        if x.constant is not None and x.constant.size == 1:
-            return self.const(np.broadcast_to(x.constant.reshape(()), shape), x.dtype)  # type: ignore[arg-type]
-        return self.op("broadcast_in_dim", [x], shape, broadcast_dimensions=where)
+        axes = range(len(shape) - x.rank, len(shape)) if axes is None else axes
+        if is_fixed(shape):
+            if x.constant is not None and x.constant.size == 1:
+                return self.const(np.broadcast_to(x.constant.reshape(()), integers(shape)), x.dtype)
+            return self.op("broadcast_in_dim", [x], shape, broadcast_dimensions=integers(axes))
+        kept = [axis for axis, dim in zip(axes, x.shape, strict=True) if dim != 1]
+        if (x := self._squeezed(x)).shape == shape:
+            return x
+        attrs: Any = {"broadcast_dimensions": integers(kept), "known_nonexpanding_dimensions": integers(range(x.rank))}
+        return self.op("dynamic_broadcast_in_dim", [x, self.sizes(shape)], shape, **attrs)
+
+    def _squeezed(self, x: Value) -> Value:
+        units = [axis for axis, dim in enumerate(x.shape) if dim == 1]
+        if x.type.is_static or not units:
+            return self.reshape(x, tuple(dim for dim in x.shape if dim != 1))
+        return self.gather(x, self.const([0] * len(units) if len(units) > 1 else 0, t.I32), units, 0)
 
     def full(self, shape: Shape, fill: object, dtype: DType) -> Value:
         return self.broadcast(self.const(fill, dtype), shape)
@@ -199,9 +208,7 @@ class Emitter(ir.Builder):
             return x
         if is_fixed(shape):
             return self.op("reshape", [x], shape)
-        if units := [axis for axis, dim in enumerate(x.shape) if dim == 1]:
-            x = self.gather(x, self.const([0] * len(units) if len(units) > 1 else 0, t.I32), units, 0)
-        return self.broadcast(x, shape, [axis for axis, dim in enumerate(shape) if dim != 1])
+        return self.broadcast(self._squeezed(x), shape, [axis for axis, dim in enumerate(shape) if dim != 1])
 
     def slice(self, x: Value, starts: Sequence[Dim], shape: Shape) -> Value:
         if x.shape == shape:

@@ -67,9 +67,16 @@ class _Translator(Emitter):
 
     def loop(self, op: Op, inits: list[Value]) -> list[Value]:
         (cond, body), types = op.regions, [arg.type.plain for arg in op.regions[0].args]
-        regions = [
-            self.region(types, lambda *args: self.inline(cond, args)),
-            self.region(types, lambda *args: self.conformed(self.inline(body, args), types)),
-        ]
+
+        def test(*args: Value) -> list[Value]:
+            """IREE loses the shape of a value that a counted loop only overwrites, so it must not see the count."""
+            (goes_on,) = self.inline(cond, args)
+            only_overwrites = any(not arg.uses and not arg.type.is_static for arg in body.args)
+            return [self.apply("optimization_barrier", goes_on) if only_overwrites else goes_on]
+
+        def step(*args: Value) -> list[Value]:
+            return self.conformed(self.inline(body, args), types)
+
+        regions = [self.region(types, test), self.region(types, step)]
         self.loc = op.loc
         return self.create("stablehlo.while", self.conformed(inits, types), types, None, regions).results
