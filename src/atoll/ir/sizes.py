@@ -46,7 +46,7 @@ class Size:
 
     def __init__(self, terms: Terms) -> None:
         self.terms = dict(sorted(terms.items()))
-        self.key = "+".join("*".join([str(n), *(atom.key for atom in atoms)]) for atoms, n in self.terms.items())
+        self.key = "+".join(["*".join([str(n), *[atom.key for atom in atoms]]) for atoms, n in self.terms.items()])
 
     @classmethod
     def symbol(cls, kind: str, value: object, position: int) -> Size:
@@ -75,16 +75,15 @@ class Size:
     def __add__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Size):
             return NotImplemented
-        total = Counter(self.terms)
-        total.update(_terms(other))
-        return _from_terms(total)
+        return self if other == 0 else _sum(self.terms, _terms(other), 1)
 
     def __mul__(self, other: Dim) -> Dim:
         if not isinstance(other, int | Size):
             return NotImplemented
-        total: Counter[tuple[Atom, ...]] = Counter()
+        total: Terms = {}
         for (left, m), (right, n) in itertools.product(self.terms.items(), _terms(other).items()):
-            total[tuple(sorted(left + right))] += m * n
+            atoms = tuple(sorted(left + right))
+            total[atoms] = total.get(atoms, 0) + m * n
         return _from_terms(total)
 
     __radd__ = __add__
@@ -94,10 +93,10 @@ class Size:
         return self * -1
 
     def __sub__(self, other: Dim) -> Dim:
-        return self + -other if isinstance(other, int | Size) else NotImplemented
+        return _sum(self.terms, _terms(other), -1) if isinstance(other, int | Size) else NotImplemented
 
     def __rsub__(self, other: int) -> Dim:
-        return -self + other
+        return _sum(_terms(other), self.terms, -1)
 
     def __floordiv__(self, other: Dim) -> Dim:
         return _floordiv(self, other) if isinstance(other, int | Size) else NotImplemented
@@ -219,6 +218,10 @@ def _key(dim: Dim) -> str:
 
 def _terms(dim: Dim) -> Terms:
     return dim.terms if isinstance(dim, Size) else {(): dim}
+
+
+def _sum(left: Terms, right: Terms, sign: int) -> Dim:
+    return _from_terms(left | {atoms: left.get(atoms, 0) + sign * n for atoms, n in right.items()})
 
 
 def _from_terms(terms: Terms) -> Dim:

@@ -13,13 +13,15 @@ import numpy as np
 
 from atoll.dialects import control
 from atoll.ir import Array, Block, DType, Op, PartialShape, Size, Type, Undecided, Unsupported, Value
-from atoll.ir.types import as_array, join_shapes, meet_shapes
+from atoll.ir.sizes import is_natural
+from atoll.ir.types import I32, I64, as_array, join_shapes, meet_shapes
 
-from .shapes import MAX_SYMBOLIC_ELEMENTS, Contradiction, elements
+from .shapes import MAX_SYMBOLIC_ELEMENTS, Contradiction, elements, size
 from .table import TABLE, UNKNOWN, Semantics, infers
 
 MAX_FOLDED_GROWTH = 1 << 22  # bytes that a folded result may have beyond its operands'
 _MAX_SIZE_KEY = 400  # a longer expression gets a name of its own, or deep networks would nest them without end
+_MAX_SCALE = 1 << 24  # a larger factor is more likely part of a hash than of a shape
 
 
 class Fact(Protocol):
@@ -162,10 +164,11 @@ def _is_worth_folding(op: Op) -> bool:
 
 def _evaluate_symbolically(op: Op, meaning: Semantics, arrays: list[Array | None]) -> None:
     assert meaning.symbolic is not None and meaning.symbolic_operands is not None
-    if not all(result.type.is_static and np.prod(result.shape) <= MAX_SYMBOLIC_ELEMENTS for result in op.results):  # type: ignore[arg-type]
+    if not all(result.type.is_static and size(result) <= MAX_SYMBOLIC_ELEMENTS for result in op.results):
         return
     arrays[meaning.symbolic_operands] = map(elements, op.operands[meaning.symbolic_operands])
-    if all(array is not None for array in arrays):
+    numbers = (dim for array in arrays if array is not None and array.dtype == object for dim in array.flat)
+    if all(array is not None for array in arrays) and all(type(n) is Size or abs(n) <= 2**31 for n in numbers):
         results = meaning.symbolic(op, *arrays)
         for result, data in zip(op.results, results if isinstance(results, list) else [results], strict=True):
             set_elements(result, np.asarray(data, object))
@@ -176,8 +179,16 @@ def set_elements(value: Value, dims: Array) -> None:
     sizes = [dim for dim in dims.flat if type(dim) is Size]
     if not sizes:
         value.constant = dims.astype(value.dtype.numpy)
-    elif all(len(size.key) <= _MAX_SIZE_KEY for size in sizes):
+    elif all(len(size.key) <= _MAX_SIZE_KEY and _is_exact(size, value.dtype) for size in sizes):
         value.fact = dims
+
+
+def _is_exact(size: Size, dtype: DType) -> bool:
+    """Sizes are computed in int32. Arithmetic on data in another type would wrap elsewhere, and so may a hash."""
+    if any(abs(scale) >= _MAX_SCALE for scale in size.terms.values()):
+        return False
+    is_only_moved = list(size.terms.items()) == [((next(size.symbols()),), 1)]
+    return dtype is I32 or is_only_moved or (dtype is I64 and is_natural(size))
 
 
 def _learn_by_tracing(op: Op) -> bool:

@@ -15,7 +15,7 @@ def optimize_loops(function: Op) -> None:
     if any(function.walk(control.WHILE)):
         rules = SIMPLIFYING + hoisting.RULES + counting.RULES
         apply_to_fixed_point(function, rules + outputs.RULES + regrouping.BEFORE_BATCHING)
-        apply_to_fixed_point(function, rules + batching.RULES)
+        apply_to_fixed_point(function, rules + batching.RULES, sweeps=1)
         apply_to_fixed_point(function, SIMPLIFYING + regrouping.AFTER_BATCHING)
 
 
@@ -23,4 +23,6 @@ def optimize_loops(function: Op) -> None:
 def unroll_loops(function: Op) -> None:
     """Takes several steps an iteration, and fills long outputs block by block."""
     if any(function.walk(control.WHILE)):
-        apply_to_fixed_point(function, SIMPLIFYING + hoisting.RULES + scheduling.rules(unrolling.op_budget(function)))
+        apply_to_fixed_point(
+            function, SIMPLIFYING + hoisting.RULES + scheduling.rules(unrolling.op_budget(function)), sweeps=1
+        )

@@ -17,15 +17,19 @@ _TOTAL = ("tf.Shape", "tf.Transpose", "tf.ReverseV2", "tf.Softmax", "tf.LogSoftm
 @RULES.on(control.WHILE)
 def hoist_invariants(b: Builder, loop: Op) -> list[Value] | None:
     cond, body = loop.regions
-    steps = trips(loop)
-    runs = steps is not None and steps.exact and sizes.at_most(1, steps.limit)
     moved = False
     for op in (*cond.ops[:-1], *body.ops[:-1]):
-        invariant = op.effect is Effect.NONE and all(is_outside(loop, v) for v in (*op.operands, *op.captures()))
-        if invariant and (runs or op.parent is cond or not may_fail(op)):
+        inputs = [*op.operands, *op.captures()] if op.regions else op.operands
+        invariant = all(is_outside(loop, value) for value in inputs) and op.effect is Effect.NONE
+        if invariant and (op.parent is cond or not may_fail(op) or _is_sure_to_run(loop)):
             op.move_before(loop)
-            moved = True
+            moved |= bool(inputs)  # a constant alone is no reason to look at the loop again
     return loop.results if moved else None
+
+
+def _is_sure_to_run(loop: Op) -> bool:
+    steps = trips(loop)
+    return steps is not None and steps.exact and sizes.at_most(1, steps.limit)
 
 
 def may_fail(op: Op) -> bool:

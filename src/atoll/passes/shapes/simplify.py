@@ -37,8 +37,8 @@ def simplify(function: Op) -> None:
     apply_to_fixed_point(function, SIMPLIFYING)
 
 
-def apply_to_fixed_point(function: Op, rules: Rules) -> None:
-    for _ in range(MAX_SWEEPS):
+def apply_to_fixed_point(function: Op, rules: Rules, sweeps: int = MAX_SWEEPS) -> None:
+    for _ in range(sweeps):
         remove_unused_results(function)
         changed = Sweep(rules, _CheckingBuilder()).run(function).changed
         if not (merge_duplicates(function.body, {}) or changed):
