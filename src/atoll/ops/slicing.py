@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from atoll.ir import Array, Dim, Op, PartialShape, Shape, Undecided, Value, sizes
+from atoll.ir.types import I32, I64
 
 from . import shapes
 from .builder import Builder
 from .layout import FIRST
 from .shapes import Contradiction, axis_of, contents, with_dim
 from .table import expands, fallback, kernel, shape_rule, symbolic
+
+_FAR = 1 << 30  # beyond the end of any axis
 
 
 def _window(starts: Any, ends: Any) -> Any:
@@ -122,6 +125,8 @@ def _strided_slice_shape(x: Value, *bounds: Value, op: Op) -> PartialShape:
 def _simplify_strided_slice(b: Builder, x: Value, *bounds: Value, op: Op) -> Value | None:
     """Leaves a strided slice only where nothing simpler will do, and then with a plain range for each axis."""
     items = spans(op, x.rank, *map(contents, bounds))
+    if bounds[0].dtype is I64 and any(map(_may_exceed_int32, items)):
+        return b.like(op, [x, *(b.cast(b.Minimum(b.Maximum(v, -_FAR), _FAR), I32) for v in bounds)])[0]
     ranges, y = [span for span in items if span is not None], x
     for axis, span in reversed(list(enumerate(ranges))):
         if span.is_index and not _is_static(span, y.shape[axis]):
@@ -145,6 +150,14 @@ def _simplify_strided_slice(b: Builder, x: Value, *bounds: Value, op: Op) -> Val
     kept = [span for span in items if span is None or any(span is each for each in ranges)]
     shape = [1 if span is None else next(dims) for span in kept]
     return b.reshape(y, [dim for dim, span in zip(shape, kept, strict=True) if span is None or not span.is_index])
+
+
+def _may_exceed_int32(span: Span | None) -> bool:
+    """An index has to be in range, while the end of a range may lie anywhere beyond the axis."""
+    ends = span[:2] if span is not None and not span.is_index else ()
+    return any(
+        abs(end) > _FAR if isinstance(end, int) else not sizes.is_natural(end) for end in ends if end is not None
+    )
 
 
 def _from_front(b: Builder, index: Span, dim: Dim) -> Dim | Value:
