@@ -12,6 +12,7 @@ from jax.extend.backend import get_backend, get_compile_options
 from jax.interpreters import mlir
 from jaxlib import _jax
 from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo as hlo
 
 from atoll.dialects.stablehlo import NAME, OVERFLOW, SHAPE_SUFFIX, SIGNATURE, places, state_path
 from atoll.ir import Array, UsageError
@@ -70,9 +71,24 @@ class XLA:
                 returned = main.entry_block.operations[-1].operands
                 types = ir.FunctionType.get([arg.type for arg in main.arguments], [value.type for value in returned])
                 main.attributes["function_type"] = ir.TypeAttr.get(types)
+                main.walk(_assert_sizes_stay)
                 code = _refined(mlir.module_to_bytecode(module))
         backend = get_backend("cpu")
         return backend.compile_and_load(code, backend.devices()[:1], get_compile_options(1, 1))
+
+
+def _assert_sizes_stay(op: Any) -> Any:
+    """Refinement takes a loop's values to keep their first sizes, and misses a change in one that is only measured."""
+    if op.name == "stablehlo.while":
+        body = op.regions[1].blocks[0]
+        with ir.InsertionPoint(end := body.operations[-1]):
+            for old, new in zip(body.arguments, end.operands, strict=True):
+                for axis in filter(old.type.is_dynamic_dim, range(old.type.rank)):
+                    sizes = (hlo.get_dimension_size(value, axis) for value in (old, new))
+                    stays = hlo.compare(*sizes, hlo.ComparisonDirectionAttr.get("EQ"))
+                    assertion = hlo.CustomCallOp([], [stays], "shape_assertion", has_side_effect=True)
+                    assertion.attributes["error_message"] = ir.StringAttr.get("a loop changes the size of a value")
+    return ir.WalkResult.ADVANCE
 
 
 def _refined(code: bytes) -> Any:
