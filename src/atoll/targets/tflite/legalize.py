@@ -144,7 +144,7 @@ def _as_int32(b: Builder, value: Value) -> Value:
 def _in_other_type(b: Builder, op: Op, kernel: Kernel, dtype: DType) -> list[Value]:
     operands, data = op.operands.copy(), op.operands[kernel.data]
     is_exact_in_float = kernel.moves and dtype.numpy.itemsize <= 2
-    choices = (*_WIDER.get(dtype, ()), *[t.F32] * is_exact_in_float)
+    choices = () if op.name == "tf.Cast" else (*_WIDER.get(dtype, ()), *[t.F32] * is_exact_in_float)
     if wider := next((wider for wider in choices if wider in kernel.dtypes), None):
         operands[kernel.data] = [b.cast(value, wider) for value in data]
         return _remake(b, op, operands)

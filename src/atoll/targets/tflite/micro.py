@@ -133,7 +133,7 @@ def signs_of_integers(b: Builder, op: Op) -> Value | None:
 @RULES.on("tf.FloorDiv", "tf.FloorMod")
 def floor_division(b: Builder, op: Op) -> Value | None:
     x, y = op.operands
-    if x.dtype.kind != "int":
+    if x.dtype.kind != "int" or x.dtype is t.I64:  # whose `/` is said with this very op
         return None
     rest = x - x / y * y
     excess = b.cast(b.NotEqual(rest, 0) & b.NotEqual(rest < 0, y < 0), x.dtype)
