@@ -71,6 +71,11 @@ def trips(loop: Op) -> Trips | None:
     return Trips(functools.reduce(sizes.minimum, known), len(known) == len(limits)) if known else None
 
 
+def is_sure_to_run(loop: Op) -> bool:
+    steps = trips(loop)
+    return steps is not None and steps.exact and sizes.at_most(1, steps.limit)
+
+
 def _conjuncts(test: Value) -> Iterator[Value]:
     pending = [test]
     while pending:

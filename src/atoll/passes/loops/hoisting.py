@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from atoll.analysis.loops import is_outside, trips
+from atoll.analysis.loops import is_outside, is_sure_to_run
 from atoll.dialects import control
 from atoll.ir import Effect, Op, Rules, Shape, Undecided, Value, sizes
 from atoll.ops import Builder, shapes
@@ -21,15 +21,10 @@ def hoist_invariants(b: Builder, loop: Op) -> list[Value] | None:
     for op in (*cond.ops[:-1], *body.ops[:-1]):
         inputs = [*op.operands, *op.captures()] if op.regions else op.operands
         invariant = all(is_outside(loop, value) for value in inputs) and op.effect is Effect.NONE
-        if invariant and (op.parent is cond or not may_fail(op) or _is_sure_to_run(loop)):
+        if invariant and (op.parent is cond or not may_fail(op) or is_sure_to_run(loop)):
             op.move_before(loop)
             moved |= bool(inputs)  # a constant alone is no reason to look at the loop again
     return loop.results if moved else None
-
-
-def _is_sure_to_run(loop: Op) -> bool:
-    steps = trips(loop)
-    return steps is not None and steps.exact and sizes.at_most(1, steps.limit)
 
 
 def may_fail(op: Op) -> bool:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from atoll import ops
+from atoll.analysis.loops import is_sure_to_run
 from atoll.dialects import control, func, tf_saved_model, tfl
 from atoll.ir import Block, Builder, Effect, Op, Type, Value, sizes
 
@@ -19,6 +20,7 @@ _EAGER = frozenset(
     f"tfl.{name}"
     for name in ("concatenation", "gather", "mul", "range", "reduce_prod", "reshape", "strided_slice", "tile")
 )
+_WINDOWED = ("tf.Conv2D", "tf.Conv3D", "tf.DepthwiseConv2dNative", "tf.MaxPool", "tf.AvgPool")
 
 
 def guard_loops(module: Op) -> None:
@@ -29,6 +31,8 @@ def guard_loops(module: Op) -> None:
 
 
 def _may_not_fit(loop: Op) -> bool:
+    if not all(op.result.type.is_static for op in loop.walk(*_WINDOWED)):
+        return not is_sure_to_run(loop)
     for op in loop.walk("tf.XlaDynamicUpdateSlice", "tf.Slice"):
         whole, part = op.operands[0], op.results[0] if op.name == "tf.Slice" else op.operands[1]
         is_checked_early = op.name != "tf.Slice" or op.operands[1].constant is not None
