@@ -49,6 +49,8 @@ def read_flatbuffer(data, folder):
     (folder / "model.tflite").unlink(missing_ok=True)  # the last one may still be mapped
     (folder / "model.tflite").write_bytes(data)
     to_text(sources.read(folder / "model.tflite"))
+    atoll.convert(folder / "model.tflite")
+    atoll.convert(folder / "model.tflite", to="stablehlo")
 
 
 def checkpoint_seeds():

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Unpack, cast
 from atoll import outputs, pipeline, sources
 from atoll.dialects import stablehlo
 from atoll.interface import Signature, count_ops, is_tflite, signatures_of, size_text
-from atoll.ir import Array, Op, UsageError
+from atoll.ir import Array, ModelError, Op, UsageError
 from atoll.ir.diagnostics import listening, printable
 from atoll.ir.passes import Observer, Pass, run_passes
 from atoll.sources import PathLike, Selection
@@ -80,16 +80,28 @@ def convert(
         outputs.check_is_no_part_of(path, Path(model))
     with no_collection(), outputs.replacing(path) if path else nullcontext(io.BytesIO()) as file:
         module = sources.read(model, keep_edges=raw, **selection_in(settings))
-        with listening() as heard:
-            run_passes(module, [] if raw else passes_for(module, target, settings), observe)
-        signatures, ops = signatures_of(module), count_ops(module)
-        state = _write(module, target, file, path, raw)
+        passes = [] if raw else passes_for(module, target, settings)
+        is_suspect = is_tflite(module) and settings.get("calibration") is None  # whose errors are the caller's own
+        with listening() as heard, _suspecting_damage(model) if is_suspect else nullcontext():
+            run_passes(module, passes, observe)
+            signatures, ops = signatures_of(module), count_ops(module)
+            state = _write(module, target, file, path, raw)
         data = file.getvalue() if isinstance(file, io.BytesIO) else None
         size = file.tell() if file.seekable() else 0
     notes, doubts = ([str(each) for each in heard if each.severity == kind] for kind in ("remark", "warning"))
     for doubt in doubts:
         warnings.warn(printable(doubt), stacklevel=2)
     return Conversion(target, path, data, size, signatures, ops, state, notes)
+
+
+@contextmanager
+def _suspecting_damage(model: PathLike) -> Iterator[None]:
+    """A .tflite file has no checksum, and its schema does not say which operands an op takes."""
+    try:
+        yield
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ModelError(f"{model} seems damaged: an op does not fit its operands ({cause})") from error
 
 
 def target_of(to: str | None, path: Path | None) -> str:

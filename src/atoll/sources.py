@@ -68,6 +68,8 @@ def _read_text(path: Path) -> Op:
         module = parse(_artifact_text(path) if path.suffix == ".mlirbc" else path.read_text("utf-8-sig"), str(path))
     except (OSError, UnicodeError) as error:
         raise ModelError(f"{path} cannot be read as MLIR text: {error}") from None
+    if module.body.first is None:
+        raise ModelError(f"{path} is empty")
     verify(module)
     return module
 

@@ -63,7 +63,10 @@ def _explain(op: Op, reason: Undecided | Unsupported) -> tuple[str, str]:
     if op.name == "tf.XlaCallModule":
         return "it holds a program that JAX compiled to StableHLO", "Export the model with TensorFlow as the back end."
     if not op.spec.registered:
-        return "this is a custom op", "Define it in a module of your own (docs/extending.md), and pass --plugin."
+        return (
+            f"this is a custom op{_nearest(op)}",
+            "Define it in a module of your own (docs/extending.md), and pass --plugin.",
+        )
     for words, cause in (
         (("Example",), "builtin ops cannot parse serialised Examples"),
         (("PyFunc",), "it calls Python, which a converted model cannot"),
@@ -74,6 +77,13 @@ def _explain(op: Op, reason: Undecided | Unsupported) -> tuple[str, str]:
     if any(value.dtype.kind == "string" for value in (*op.operands, *op.results)):
         return "builtin ops cannot process strings", _FEED_AFTER
     return "atoll has no way to say this op in builtin ops", _FEED_AFTER
+
+
+def _nearest(op: Op) -> str:
+    import difflib
+
+    near = difflib.get_close_matches(op.name, TABLE, n=1, cutoff=0.85)
+    return f", or a misspelt {near[0].removeprefix('tf.')}" if near else ""
 
 
 def _cut(failed: Mapping[Op, object]) -> list[str]:
