@@ -12,6 +12,7 @@ The source of a program defines `program(tf, w, **inputs, **variables)`, which g
 
 import tempfile
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
@@ -186,9 +187,10 @@ class Case:
         return any(starved)
 
     def check_stablehlo(self):
-        """With open shapes where XLA takes them, for the first three calls: each shape costs a compilation."""
-        with suppress(Refusal, UsageError):
-            return self._check("stablehlo", self.calls[:3])
+        """With open shapes where XLA takes them, which it does for no empty input. Each shape costs a compilation."""
+        if calls := list(takewhile(lambda call: all(x.size for x in call.values()), self.calls[:3])):
+            with suppress(Refusal, UsageError):
+                return self._check("stablehlo", calls)
         return self.check_padded()
 
     def check_padded(self):

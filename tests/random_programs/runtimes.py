@@ -6,7 +6,7 @@ import signal
 from concurrent.futures import ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 
-CPU_SECONDS = 30
+CPU_SECONDS = 15
 
 
 def run(target, path, calls, **options):
@@ -15,7 +15,7 @@ def run(target, path, calls, **options):
         return _worker().submit(_run, target, path, calls, options).result()
     except BrokenProcessPool:
         stop()
-        raise RuntimeError("the runtime crashed, or did not end") from None
+        return [RuntimeError("the runtime crashed or did not end, in this call or a later one")]
 
 
 def stop():

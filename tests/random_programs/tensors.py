@@ -143,7 +143,9 @@ def window(s):
 def index(s):
     x, axis = s.pick_axis(is_filled)
     dim = x.shape[axis]
-    at = s.choose(s.random.randrange(dim), f"{s.integer()} % {dim}")
+    at = s.choose(
+        s.random.randrange(dim), f"{s.integer()} % {dim}", f"tf.cast({s.integer()}, tf.int64) * 1103515245 % {dim}"
+    )
     forms = f"{x}[{':, ' * axis}{at}]", f"{x}[{':, ' * axis}{at} - {dim}]", f"tf.gather({x}, {at}, axis={axis})"
     s.let(s.choose(*forms), with_dim(x.shape, axis))
 
@@ -240,6 +242,8 @@ def arithmetic(s):
     )
     forms += f"tf.size({s.pick()}) % 7", f"tf.where({s.condition()}, {a}, {n})", f"tf.cast({s.condition()}, tf.int32)"
     forms += (f"tf.cast(tf.cast({a} * 50, tf.{s.choose('int8', 'uint8', 'int64')}) // 50, tf.int32)",)
+    wide = s.choose(a, f"tf.cast({a}, tf.int64)")
+    forms += (f"tf.cast({wide} * {s.choose(48271, 1103515245)} % 7, tf.int32)",)
     s.let(f"tf.convert_to_tensor({s.choose(*forms)})", (), "int32")
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+import atoll
 from tests.random_programs.check import CHECKS, Case
 
 CASES = {}
@@ -21,7 +22,8 @@ def case(*calls, checks=("tflite",), **inputs):
     return register
 
 
-NUMBER = ("int32", [])
+NUMBER, WIDE = ("int32", []), ("int64", [])
+WITH_ALL_TYPES = [check for check in CHECKS if check != "micro"]
 
 
 @case([(4,)], [(5,)], x=[None])
@@ -64,6 +66,74 @@ def count_down_to_the_end_of_int32(tf, w, n):
     return tf.while_loop(lambda i, s: i > n, lambda i, s: (i - 3, s * 0.5 + 1), (7, 0.0), maximum_iterations=9)[1]
 
 
+@case([(1, 0, 2)], [(1, 4, 2)], x=[1, None, 2])
+def window_that_fits_only_if_the_loop_runs(tf, w, x):
+    def step(i, y):
+        return i + 1, tf.tanh(tf.nn.conv1d(y, w(0, 3, 2, 2), 1, "SAME"))
+
+    return tf.while_loop(lambda i, y: i < tf.shape(x)[1] // 2, step, (0, x))[1]
+
+
+@case([2**40 + 3], [-(2**35)], [3], n=WIDE, checks=WITH_ALL_TYPES)
+def index_from_a_wide_number(tf, w, n):
+    return w(0, 5, 2)[n % 5] + w(1, 5, 2)[n // 2**38 % 5] + w(2, 5, 2)[tf.cast(n % 5, tf.int32)]
+
+
+@case([2**40 + 3], [2**32], [3], n=WIDE, checks=["tflite", "padded"])
+def size_from_a_wide_number(tf, w, n):
+    return tf.expand_dims(tf.ones([n % 5]), 0)
+
+
+@case([2**63 - 1], [2**32], [3], n=WIDE, checks=["tflite", "padded"])
+def slice_up_to_a_wide_number(tf, w, n):
+    return tf.concat([w(0, 5)[:n], w(0, 5)[:n, None][:, 0]], 0)
+
+
+@case([200], [3], n=("uint8", []), checks=WITH_ALL_TYPES)
+def index_that_wraps_in_a_narrow_type(tf, w, n):
+    return w(0, 7)[tf.cast(n + 100, tf.int32) % 7]
+
+
+@case([2**31 - 1], [-(2**31)], [3], n=NUMBER, checks=CHECKS)
+def index_from_a_generator(tf, w, n):
+    return w(0, 7)[(n * 1103515245 * 12347 + 12345) % 7] + w(1, 7)[n * 65536 // 65536 % 7]
+
+
+@case([2**31 - 1], [3], n=NUMBER, checks=WITH_ALL_TYPES)
+def index_from_a_generator_in_int64(tf, w, n):
+    return w(0, 7)[(tf.cast(n, tf.int64) * 48271) % 7]
+
+
+@case([(3,)], [(9,)], x=[None], checks=CHECKS)
+def index_from_a_size_in_int64(tf, w, x):
+    return w(0, 7)[tf.size(x, tf.int64) * 2654435761 % 7]
+
+
+@case([(3,)], [(9,)], x=[None], checks=CHECKS)
+def hash_of_the_step(tf, w, x):
+    def step(i, y):
+        return i + 1, y + w(0, 7)[i * 1103515245 % 7] + w(1, 7)[tf.cast(i, tf.int64) * 1103515245 % 7]
+
+    return tf.while_loop(lambda i, y: i < tf.size(x), step, (0, 0.0))[1]
+
+
+@case([(2,), (3,)], x=[None], y=[3], checks=["tflite", "stablehlo"])
+def growing_value_that_is_only_measured(tf, w, x, y):
+    def step(i, y):
+        return i + 1, tf.concat([y, y[:1]], 0)
+
+    shapes = tf.TensorShape([]), tf.TensorShape([None])
+    return tf.size(tf.while_loop(lambda i, y: i < tf.size(x), step, (0, y), shapes)[1])
+
+
+@case([(0, 4, 5, 2)], [(2, 4, 5, 2)], x=[None, 4, 5, 2])
+def batch_that_is_empty_only_if_the_loop_does_not_run(tf, w, x):
+    def step(i, y):
+        return i + 1, tf.tanh(tf.nn.depthwise_conv2d(y, w(0, 2, 2, 2, 1), [1] * 4, "SAME"))
+
+    return tf.while_loop(lambda i, y: i < tf.shape(x)[0], step, (0, x))[1]
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(tmp_path, name):
     given, checks = CASES[name]
@@ -71,3 +141,9 @@ def test_case(tmp_path, name):
     assert len(made.calls) == len(given["CALLS"])
     for check in checks:
         CHECKS[check](made)
+
+
+@pytest.mark.parametrize("name", ["index_from_a_wide_number", "index_that_wraps_in_a_narrow_type"])
+def test_a_type_that_micro_lacks_is_refused(tmp_path, name):
+    with pytest.raises(atoll.Refusal, match=r"TFLite Micro has no (int64|uint8) kernel"):
+        CHECKS["micro"](Case(CASES[name][0], tmp_path))

@@ -230,8 +230,3 @@ def _cast(b: Builder, op: Op) -> Value | None:
 def _shape(b: Builder, op: Op) -> list[Value] | None:
     (z,) = op.operands
     return b.like(op, [split(b, z).re]) if z.made_by("tf.Complex") else None
-
-
-@TO_REAL.on("tf.Real", "tf.Imag")
-def _part(b: Builder, op: Op) -> Value | None:
-    return _known_part(b, *op.operands, op=op)
