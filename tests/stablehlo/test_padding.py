@@ -65,6 +65,13 @@ def test_an_output_of_open_shape_is_padded_only_on_request(tmp_path):
     }
 
 
+def test_a_variable_that_grows_is_refused(tmp_path):
+    log = tf.Variable([1.0], shape=[None], name="log")
+    path = save(tmp_path / "m", lambda x: {"y": tf.reduce_sum(log.assign(tf.concat([log, x], 0)))}, log, x=[2])
+    with pytest.raises(Refusal, match="variable 'log' may change its shape"):
+        convert(path, to="stablehlo")
+
+
 def grown(x, goes_on):
     def step(y):
         return [tf.concat([y, [tf.reduce_mean(y) + 1]], 0)]

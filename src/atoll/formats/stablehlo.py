@@ -22,6 +22,7 @@ BYTECODE_SUFFIX = ".mlirbc"
 _WEIGHT = "atoll.weight"  # on a constant that has yet to get its contents: their index
 _GAP = re.compile(rf"^( *%\w+ = stablehlo\.constant) {{{_WEIGHT} = \d+ : i64}} dense<[^>]*>", re.MULTILINE)
 _MAX_INLINE_BYTES = 256
+_CHUNK = 1 << 18  # elements that are written at a time
 
 
 def first_state(module: Op) -> dict[str, Array]:
@@ -45,10 +46,9 @@ def write(module: Op, file: BinaryIO, *, bytecode: bool = False) -> None:
     file.write(first.encode())
     for head, array, tail in zip(pieces[::2], weights, pieces[1::2], strict=True):
         file.write(f'{head} dense<"0x'.encode())
-        for chunk in np.nditer(
-            array, ["external_loop", "buffered"], [["readonly", "contig"]], order="C", buffersize=1 << 18
-        ):
-            file.write(binascii.hexlify(chunk))
+        flat = array.reshape(-1)
+        for start in range(0, flat.size, _CHUNK):
+            file.write(binascii.hexlify(flat[start : start + _CHUNK].tobytes()))
         release_pages(array)
         file.write(f'">{tail}'.encode())
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from atoll.dialects import tf_saved_model
 from atoll.ir import Op, function_pass
 from atoll.ir.passes import Pass
 from atoll.ir.rewrite import Rules, rewrite
@@ -25,12 +26,13 @@ def passes(options: Options) -> list[Pass]:
 
 @function_pass("tf-to-stablehlo")
 def legalize(function: Op, *, max_list_size: int | None = None, pad_outputs: bool = False) -> None:
-    """Lowers `tf` ops to StableHLO. Where the arguments have fixed shapes, so has every value of the result."""
+    """Lowers `tf` ops to StableHLO. Where the inputs have fixed shapes, so has every value of the result."""
     interface.check_inputs(function)
     prepare.settle_types(function.body.args)
     _prepare(function, prepare.RULES)
     if any(map(open_shapes.is_open, function.walk())):
-        if all(arg.type.is_static for arg in function.body.args):
+        if all(arg.type.is_static for arg in tf_saved_model.inputs(function).values()):
+            interface.check_state(function)
             _prepare(function, prepare.RULES + open_shapes.RULES, MAX_SWEEPS)
             pad(function, max_list_size, pad_outputs)
             _prepare(function, prepare.RULES)

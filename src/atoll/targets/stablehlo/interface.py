@@ -25,6 +25,14 @@ def check_inputs(function: Op) -> None:
         raise Refusal(Diagnostic(NOWHERE, f"The input '{name}' {problem}"))
 
 
+def check_state(function: Op) -> None:
+    """For a function whose inputs have fixed shapes."""
+    for arg, key in tf_saved_model.bound_inputs(function).items():
+        if not arg.type.is_static:
+            problem = "may change its shape, and XLA needs a fixed one. Declare it with one."
+            raise Refusal(Diagnostic(NOWHERE, f"The variable '{key}' {problem}"))
+
+
 def open_outputs(function: Op) -> dict[str, Op]:
     """The ops that give outputs of an open shape, by the outputs' names."""
     outputs = tf_saved_model.outputs(function).items()
