@@ -138,7 +138,7 @@ def _(op, d):
 
 @row("DynamicPartition", dtypes=COMMON, refused=SIZED_BY_DATA)
 def _(op, d):
-    shape = d.shape(1)
+    shape = [9, *d.shape(0, 2)]  # so that some draws leave no part empty
     return op(d.tensor(shape), d.indices(shape[: d.int(0, len(shape))], 3, dtype="int32"), num_partitions=3)
 
 
