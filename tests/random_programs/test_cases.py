@@ -134,6 +134,20 @@ def batch_that_is_empty_only_if_the_loop_does_not_run(tf, w, x):
     return tf.while_loop(lambda i, y: i < tf.shape(x)[0], step, (0, x))[1]
 
 
+@case([(2,)], x=[2], checks=["padded"])
+def loops_that_xla_would_miscount(tf, w, x):
+    def repeat(first, test, step):
+        return tf.while_loop(lambda i, y: test(i), lambda i, y: (i + step, y * 2), (tf.constant(first, tf.int64), x))[1]
+
+    return tf.stack(
+        [
+            repeat(0, lambda i: i < 1, 3),
+            repeat(1, lambda i: i <= 0, 3),
+            repeat(0, lambda i: tf.greater(tf.ones_like(i), i), 2),
+        ]
+    )
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(tmp_path, name):
     given, checks = CASES[name]

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
+from atoll.analysis.loops import CountedLoop
+from atoll.dialects import control
 from atoll.ir import Op, Rules, Type, Undecided, Unsupported, Value
 from atoll.ir import types as t
 from atoll.ir.rewrite import ANY_OP
@@ -17,6 +19,12 @@ from .emitter import LOWERINGS
 _DECOMPOSING = Rules()
 _STORAGE = {t.QI8: t.I8, t.QU8: t.U8, t.QI16: t.I16, t.QU16: t.U16, t.QI32: t.I32}
 _NUMBERS = ("bool", "int", "uint", "float", "complex")
+_OPPOSITES = {
+    "tf.Less": "GreaterEqual",
+    "tf.LessEqual": "Greater",
+    "tf.Greater": "LessEqual",
+    "tf.GreaterEqual": "Less",
+}
 _CUT = "Cut the model with --inputs and --outputs, so that only numbers remain."
 
 
@@ -56,6 +64,17 @@ def positions_by_scatter(b: Builder, op: Op) -> Value:
     rows = b.where(is_true, b.Cumsum(ones, 0, exclusive=True), -1)
     flat = b.UnsortedSegmentSum(b.arange(shapes.size(x)), rows, b.Sum(ones, 0))
     return b.cast(unravel(b, flat, b.Shape(x)), t.I64)
+
+
+@_DECOMPOSING.on(*_OPPOSITES)
+def negated_loop_test(b: Builder, op: Op) -> Value | None:
+    """XLA gets the steps of some loops wrong, such as `range(0, 1, 3)`. It does not count those with a negated test."""
+    loop = op.owner
+    if loop is None or loop.name != control.WHILE or op.parent is loop.body or not op.operands[0].dtype.is_integer:
+        return None
+    if any(user.name == "tf.LogicalNot" for user in op.result.uses) or CountedLoop.of(loop):
+        return None
+    return ~b.op(_OPPOSITES[op.name], *op.operands)[0]
 
 
 @_DECOMPOSING.on(ANY_OP)
