@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from atoll import convert, pipeline
-from atoll.ir import Refusal, UsageError
+from atoll.ir import Refusal, UsageError, remove_dead_ops
 from atoll.passes.control_flow import to_regions
 from atoll.runtime.interpreter import Interpreter
 from tests.support.graphs import graph_mode, plain_session, session_answers
@@ -148,6 +148,7 @@ class Case:
         stages = []
         convert(self.folder, observe=lambda name, module: stages.append((f"after {name}", module.clone({}))))
         for where, module in stages:
+            remove_dead_ops(module)  # as TensorFlow does, since they may fail
             if any(module.walk(*FUNCTIONAL)):  # which the interpreter runs only as regions
                 to_regions.functional_to_regions(module)
             try:

@@ -148,6 +148,16 @@ def loops_that_xla_would_miscount(tf, w, x):
     )
 
 
+@case([2_000_000_000], [0], n=NUMBER, checks=CHECKS)
+def distance_that_exceeds_int32(tf, w, n):
+    return tf.while_loop(lambda i, y: i < n, lambda i, y: (i + 16_000_000, tf.sin(y)), (-400_000_000, 1.0))[1]
+
+
+@case([2**32 + 1], [1], n=WIDE)
+def one_hot_of_a_wide_number(tf, w, n):
+    return tf.one_hot(tf.stack([n, n - 1]), 3)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(tmp_path, name):
     given, checks = CASES[name]

@@ -15,6 +15,7 @@ from atoll.ops import shapes
 
 # For each comparison: which operand has to stay the lesser, and by how much the other may be reached.
 _ORDERS = {"tf.Less": (0, 0), "tf.LessEqual": (0, 1), "tf.Greater": (1, 0), "tf.GreaterEqual": (1, 1)}
+_SHORT_STEP = 16
 
 
 def is_outside(loop: Op, value: Value) -> bool:
@@ -99,9 +100,10 @@ def _steps_while(loop: Op, test: Value, counters: list[Induction], is_alone: boo
     low, high = (_progression(loop, test.op.operands[side], counters) for side in (lesser, 1 - lesser))
     if low is None or high is None or not isinstance(closing := low[1] - high[1], int) or closing <= 0:
         return None
-    # A test that is alone ends the loop, and so gives a count that int32 holds. Beside others, its bound may be any.
+    # The distance has to fit int32. It does if a loop covers it in short steps, but beside other tests it may be any.
+    is_covered = is_alone and closing <= _SHORT_STEP
     is_plain = (slack, closing) == (0, 1) and sizes.is_nonnegative(low[0])
-    if not (is_alone or is_plain or (_is_moderate(low[0]) and _is_moderate(high[0]))):
+    if not (is_covered or is_plain or (_is_moderate(low[0]) and _is_moderate(high[0]))):
         return None
     # Not max(high - low, 0), since that difference could overflow.
     return sizes.ceil_div(sizes.maximum(high[0] + slack, low[0]) - low[0], closing)

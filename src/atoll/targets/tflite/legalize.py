@@ -129,15 +129,17 @@ def _with_plain_indices(b: Builder, op: Op, kernel: Kernel) -> list[Value]:
     data = range(len(op.operands))[kernel.data]
     taken = (t.I32, t.I64) if kernel.wide_indices else (t.I32,)
     return [
-        _as_int32(b, value) if index not in data and value.dtype.is_integer and value.dtype not in taken else value
+        _as_int32(b, op, value) if index not in data and value.dtype.is_integer and value.dtype not in taken else value
         for index, value in enumerate(op.operands)
     ]
 
 
-def _as_int32(b: Builder, value: Value) -> Value:
-    """A constant such as the end of a slice may be the largest int64."""
+def _as_int32(b: Builder, op: Op, value: Value) -> Value:
+    """A constant such as the end of a slice may be the largest int64, and OneHot takes an index that is far off."""
     if value.constant is not None and value.dtype is t.I64:
         return b.const(value.constant.clip(-(2**31), 2**31 - 1), t.I32)
+    if op.name == "tf.OneHot" and value.dtype is t.I64:
+        value = b.Minimum(b.Maximum(value, -1), 2**31 - 1)
     return b.cast(value, t.I32)
 
 
