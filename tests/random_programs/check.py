@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from atoll import convert, pipeline
-from atoll.ir import Refusal, UsageError, remove_dead_ops
+from atoll.ir import Refusal, UsageError
 from atoll.passes.control_flow import to_regions
 from atoll.runtime.interpreter import Interpreter
 from tests.support.graphs import graph_mode, plain_session, session_answers
@@ -99,12 +99,14 @@ class Case:
             raise Invalid(error) from error
 
     def _ask(self, v1, session):
+        patience = v1.RunOptions(timeout_in_ms=10_000)  # a few programs loop over a whole long tensor, number by number
+
         def answers(scale):
             session.run(self.start) if self.is_stateful else None
             for call in list(self.calls):
                 feeds = {self.inputs[name]: x * scale if x.dtype.kind == "f" else x for name, x in call.items()}
                 try:
-                    yield {name: np.asarray(y) for name, y in session.run(self.outputs, feeds).items()}
+                    yield {name: np.asarray(y) for name, y in session.run(self.outputs, feeds, patience).items()}
                 except v1.errors.OpError as error:
                     self.calls = [each for each in self.calls if each is not call]
                     if not self.calls:
@@ -148,7 +150,6 @@ class Case:
         stages = []
         convert(self.folder, observe=lambda name, module: stages.append((f"after {name}", module.clone({}))))
         for where, module in stages:
-            remove_dead_ops(module)  # as TensorFlow does, since they may fail
             if any(module.walk(*FUNCTIONAL)):  # which the interpreter runs only as regions
                 to_regions.functional_to_regions(module)
             try:

@@ -158,6 +158,15 @@ def one_hot_of_a_wide_number(tf, w, n):
     return tf.one_hot(tf.stack([n, n - 1]), 3)
 
 
+@case([(2,)], x=[2])
+def count_that_unrolling_shows_to_be_zero(tf, w, x):
+    def step(i, rows):
+        return i + 1, tf.cond(i > 0, lambda: rows.write(rows.size(), x), lambda: rows)
+
+    rows = tf.while_loop(lambda i, _: i < 1, step, (0, tf.TensorArray(tf.float32, 0, True, element_shape=[2])))[1]
+    return tf.foldl(lambda total, row: tf.tanh(total + row), rows.stack(), x)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(tmp_path, name):
     given, checks = CASES[name]

@@ -27,6 +27,8 @@ def rules(budget: int) -> Rules:
     def schedule(b: Builder, op: Op) -> list[Value] | None:
         if _DONE in op.attrs or (loop := CountedLoop.of(op)) is None:
             return None
+        if loop.count == 0:  # as writing out an earlier loop may have shown
+            return list(op.operands)
         body, unrolled = Body(loop), steps_an_iteration(loop, budget)
         blocks = _block_sizes(body, unrolled)
         if blocks == [1] and loop.count != 1:
