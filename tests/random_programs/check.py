@@ -95,7 +95,7 @@ class Case:
 
         try:
             self.outputs = (function if given.get("V1") else tf.function(function, autograph=False))(**self.inputs)
-        except (ValueError, TypeError, IndexError) as error:
+        except (ArithmeticError, IndexError, TypeError, ValueError) as error:
             raise Invalid(error) from error
 
     def _ask(self, v1, session):
@@ -118,7 +118,8 @@ class Case:
                 break
         for answer, other in zip(self.answers, nudged, strict=True):
             for name, y in answer.items():
-                if not (np.isfinite(y).all() and is_close(other[name], y, TOLERANCE / 10)):
+                is_sound = self.outputs[name].shape.is_compatible_with(y.shape)  # a session has given [] for a matrix
+                if not (is_sound and np.isfinite(y).all() and is_close(other[name], y, TOLERANCE / 10)):
                     answer[name] = None
 
     def _save(self, v1):

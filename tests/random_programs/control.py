@@ -176,10 +176,10 @@ class Loop:
             return
         options = f"clear_after_read=False, element_shape={static(shape)}"
         if s.chance(0.25):
-            first, at, count = f"tf.TensorArray(tf.float32, 0, True, {options})", f"{name}.size()", None
+            first, at = f"tf.TensorArray(tf.float32, 0, True, {options})", f"{name}.size()"
         else:
             spare = s.choose(0, 0, 0, 2)
-            first, count = f"tf.TensorArray(tf.float32, {size} + {spare}, {options})", None
+            first = f"tf.TensorArray(tf.float32, {size} + {spare}, {options})"
             at = s.choose(i, i, i, f"{size} - 1 - {i}", f"{i} + {spare}")
         following = f"{name}.write({at}, {written})"
         if s.chance(0.15):
@@ -189,7 +189,7 @@ class Loop:
         if s.chance(0.2):
             self.after.append(lambda: s.let(s.choose(f"{name}.read({name}.size() - 1)", f"{stacked}[-1]"), shape))
         else:
-            self.after.append(lambda: s.let(stacked, (count, *shape)))
+            self.after.append(lambda: s.let(stacked, (None, *shape)))
 
     def write(self):
         s, body = self.s, self.body

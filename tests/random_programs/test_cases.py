@@ -167,6 +167,11 @@ def count_that_unrolling_shows_to_be_zero(tf, w, x):
     return tf.foldl(lambda total, row: tf.tanh(total + row), rows.stack(), x)
 
 
+@case([(1, 2)], [(4, 2)], [(0, 2)], x=[None, 2], checks=["tflite", "padded"])
+def slice_that_ends_at_zero(tf, w, x):
+    return tf.concat([x[-2:0] * 2, tf.boolean_mask(x, x[:, 0] < 9)[-2:0] * 3, x[:1]], 0)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(tmp_path, name):
     given, checks = CASES[name]

@@ -69,6 +69,8 @@ class Span(NamedTuple):
             if step > 0
             else (clamp(self.begin, high), clamp(self.end, low))
         )
+        if step > 0 and self.end == 0:  # which XNNPACK would take for the end of the axis
+            return 0, 0
         span = last - first if step > 0 else first - last
         one_sided = self.begin is None or self.end is None
         return first, sizes.ceil_div(span if one_sided else sizes.maximum(span, 0), abs(step))
