@@ -122,12 +122,17 @@ def patches(b: Builder, x: Value, windows: Sequence[Window], fill: Any = 0) -> V
 
 def window_views(x: Array, windows: Sequence[Window], fill: Any = 0) -> list[Array]:
     """For each element of the window, what it reads at all places: [batch, *places, channels]."""
-    counts = slid_shape(x.shape, windows)[1:-1]
     padded = np.pad(x, np.array(paddings_of(x.shape, windows)), constant_values=fill)
+    return [padded[index] for index in window_indices(x.shape, windows)]
+
+
+def window_indices(shape: Shape, windows: Sequence[Window]) -> list[tuple[slice, ...]]:
+    """For each element of the window, the index of what it reads in the padded input."""
+    counts = slid_shape(shape, windows)[1:-1]
 
     def read(window: Window, count: Dim, offset: int) -> slice:
         start = offset * window.dilation
         return slice(start, start + count * window.stride, window.stride)
 
     offsets = np.ndindex(*(shapes.static(window.size) for window in windows))
-    return [padded[:, *map(read, windows, counts, offset)] for offset in offsets]
+    return [(slice(None), *map(read, windows, counts, offset)) for offset in offsets]

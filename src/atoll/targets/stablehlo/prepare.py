@@ -13,7 +13,7 @@ from atoll.ops import Builder, decompose, shapes
 from atoll.ops.math.indices import flatten, unravel
 from atoll.passes.shapes.fold import FOLDING
 
-from . import elementwise, layout, linear, reductions  # noqa: F401
+from . import depthwise, elementwise, layout, linear, reductions  # noqa: F401
 from .emitter import LOWERINGS
 
 _DECOMPOSING = Rules()
@@ -87,4 +87,4 @@ def unclaimed(b: Builder, op: Op) -> Sequence[Value] | None:
     return values
 
 
-RULES = FOLDING + _DECOMPOSING
+RULES = FOLDING + depthwise.RULES + _DECOMPOSING
