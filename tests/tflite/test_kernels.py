@@ -69,3 +69,13 @@ def test_micro_does_without_the_kernels_that_it_lacks():
 def test_micro_refuses(build, open_axes, words):
     with pytest.raises(Refusal, match=words):
         lower(program(build, normal(2, 3), open_axes=open_axes), "micro")
+
+
+@pytest.mark.parametrize("pool", ["MaxPool", "AvgPool"])
+@pytest.mark.parametrize(("size", "stride"), [(2, 2), (3, 1), (3, 2), (2, 3)])
+def test_a_window_longer_than_an_open_axis_gives_no_row(pool, size, stride):
+    def build(b, x):
+        return b.op(pool, x, ksize=[1, size, size, 1], strides=[1, stride, stride, 1], padding="VALID")
+
+    shorter = [[normal(1, *sizes, 2)] for sizes in [(size - 1, 6), (size, size), (9, 8)]]
+    assert_lowers(build, normal(1, 7, 5, 2), open_axes=(1, 2), more=shorter)

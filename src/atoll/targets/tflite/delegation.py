@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from atoll import ir
 from atoll.dialects import tfl
-from atoll.ir import Op, Rules, Value, sizes
+from atoll.ir import Op, Rules, Size, Value, sizes
 from atoll.ir.types import F32
 from atoll.ops import Builder, decompose, shapes
 
@@ -15,6 +15,7 @@ from .patterns import number
 
 RULES = Rules()
 MAX_RANK = 6
+_HAS_ROOM = "_has_room"
 _SMALL = 256  # elements, up to which a slow kernel costs less than another op
 
 
@@ -52,6 +53,21 @@ def pool_of_one(b: Builder, op: Op) -> Value | None:
     _, rows, columns, _ = op["strides"]
     is_plain = op["data_format"] == "NHWC" and op["padding"] != "EXPLICIT" and max(op["ksize"]) == 1
     return op.operands[0][:, ::rows, ::columns] if is_plain else None
+
+
+@RULES.on("tf.MaxPool", "tf.AvgPool")
+def pool_that_may_be_empty(b: Builder, op: Op) -> Value | None:
+    """XNNPACK gives one row where the window is longer than the input. So there is always one more, to be dropped."""
+    if op["padding"] != "VALID" or op["data_format"] != "NHWC" or _HAS_ROOM in op.attrs:
+        return None
+    more = [
+        axis in (1, 2) and op["ksize"][axis] > 1 and isinstance(dim, Size) for axis, dim in enumerate(op.result.shape)
+    ]
+    if not any(more):
+        return None
+    padded = b.pad(op.operands[0], [[0, stride * n] for stride, n in zip(op["strides"], more, strict=True)])
+    (pooled,) = b.like(op, [padded], **{_HAS_ROOM: True})
+    return pooled[tuple(slice(-1 if n else None) for n in more)]
 
 
 @RULES.on("tf.BatchMatMulV2")
