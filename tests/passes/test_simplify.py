@@ -83,3 +83,11 @@ def test_shapes_that_contradict_the_model_are_refused(tmp_path):
     path = save(tmp_path, lambda x: {"y": tf.matmul(x, normal(4, 2), name="project")}, x=[None, None])
     with pytest.raises(atoll.Refusal, match=r"'project'.*\[1, 5\], \[4, 2\].*5 and 4"):
         atoll.convert(path, input_shapes={"x": [1, 5]})
+
+
+def test_a_size_that_is_counted_in_int64_does_not_wrap(tmp_path):
+    def function(x):
+        count = tf.size(x, tf.int64)
+        return {"multiple": tf.range(9)[count * 40_000 % 7], "square": tf.range(9)[count * count % 7]}
+
+    assert_converts(save(tmp_path, function, x=[None]), [{"x": normal(count)} for count in (5, 100_000)])
