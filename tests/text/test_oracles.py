@@ -13,7 +13,7 @@ from atoll.dialects import func
 from atoll.ir import Op
 from atoll.ir import types as t
 from atoll.ir.text import parse, to_text
-from atoll.ir.text.numbers import from_bytes, item_size
+from atoll.ir.text.numbers import from_bytes
 from atoll.ir.verify import verify
 from tests.support.lit import ROOT
 from tests.support.oracles import save
@@ -53,7 +53,7 @@ def recurrence(x):
 @pytest.mark.parametrize("dtype", [t.F16, t.BF16, t.F32, t.F64], ids=repr)
 def test_floats_are_spelled_as_mlir_spells_them(dtype):
     rng = np.random.default_rng(0)
-    any_bits = from_bytes(rng.bytes(2000 * item_size(dtype)), dtype)
+    any_bits = from_bytes(rng.bytes(2000 * dtype.item_size), dtype)
     short = np.round(rng.standard_normal(1000), 2) * 10.0 ** rng.integers(-5, 5, 1000)
     with np.errstate(over="ignore", invalid="ignore"):
         values = t.as_array(np.concatenate([any_bits[~np.isnan(any_bits)], short, [0, -0.0, np.inf, np.nan]]), dtype)

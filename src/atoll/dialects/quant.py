@@ -83,3 +83,9 @@ def storage(dtype: DType) -> DType:
         return dtype.holding()
     parameters = uniform(dtype)
     return parameters.storage if parameters else dtype
+
+
+def stored(array: Array, dtype: DType) -> Array:
+    """What a tensor of this type holds for these numbers: floats are quantised, if the type is."""
+    parameters = uniform(dtype)
+    return parameters.encode(array) if parameters and array.dtype.kind == "f" else array

@@ -37,6 +37,11 @@ class DType:
     def is_float(self) -> bool:
         return self.kind == "float"
 
+    @property
+    def item_size(self) -> int:
+        """The bytes of an element in a file. Arrays hold bfloat16 in twice as many."""
+        return 2 if self is BF16 else self.numpy.itemsize
+
     def holding(self, *subtypes: Type) -> DType:
         """This resource or variant type, with other subtypes."""
         plain = tuple(subtype.plain for subtype in subtypes)

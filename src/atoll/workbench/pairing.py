@@ -102,7 +102,9 @@ class InSourceTypes:
     def run(self, inputs: Mapping[str, object], signature: str | None = None) -> Arrays:
         key = choose(signature, self.pair.signatures)
         takes, gives = _edges(self.pair.converted, key)
-        results = self.model.run({name: _encoded(np.asarray(x), takes[name]) for name, x in inputs.items()}, key)
+        results = self.model.run(
+            {name: quant.stored(np.asarray(x), takes[name].dtype) for name, x in inputs.items()}, key
+        )
         wanted = self.pair.signatures[key].outputs
         return {name: _decoded(results[name], gives[name], tensor) for name, tensor in wanted.items()}
 
@@ -111,11 +113,6 @@ def _edges(module: Op, key: str) -> tuple[dict[str, Value], dict[str, Value]]:
     dialect = dialect_of(module)
     function = dialect.signatures(module)[key]
     return dialect.inputs(function), dialect.outputs(function)
-
-
-def _encoded(array: Array, value: Value) -> Array:
-    uniform = quant.uniform(value.dtype)
-    return uniform.encode(array) if uniform and array.dtype.kind == "f" else array
 
 
 def _decoded(array: Array, value: Value, wanted: Tensor) -> Array:

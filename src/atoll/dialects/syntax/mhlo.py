@@ -60,12 +60,7 @@ def _print_compare(p: Printer, op: Op) -> str | None:
 def _parse_while(p: Parser, op: Op) -> None:
     """`(%x = %init) : A cond { ... } do { ... }`"""
 
-    def read_carried() -> tuple[str, str]:
-        name = p.value_name()
-        p.expect("=")
-        return name, p.use()
-
-    carried = p.enclosed("(", read_carried, ")")
+    carried = p.enclosed("(", p.assignment, ")")
     p.expect(":")
     types = p.types()
     p.connect(op, [init for _, init in carried], types, types)

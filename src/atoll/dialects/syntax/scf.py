@@ -42,12 +42,7 @@ def _print_if(p: Printer, op: Op) -> str:
 
 
 def _parse_while(p: Parser, op: Op) -> None:
-    def assignment() -> tuple[str, str]:
-        name = p.value_name()
-        p.expect("=")
-        return name, p.use()
-
-    pairs = p.enclosed("(", assignment, ")") if p.sees("(") else []
+    pairs = p.enclosed("(", p.assignment, ")") if p.sees("(") else []
     p.connect_by_signature(op, [init for _, init in pairs])
     p.region(op, [(name, init.type) for (name, _), init in zip(pairs, op.operands, strict=True)])
     p.keyword("do")

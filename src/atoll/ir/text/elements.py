@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..types import BOOL, F32, F64, STRING, Array, DType, Type
-from .numbers import BadLiteral, constant_shape, from_bytes, item_size, numbers
+from .numbers import BadLiteral, constant_shape, from_bytes, numbers
 from .scanner import Scanner, token
 
 NUMBER = token(r"-?(?:0x[0-9A-Fa-f]{1,32}|\d{1,400}(?:\.\d*(?:[eE][-+]?\d+)?)?)(?!\d)|true\b|false\b")
@@ -76,7 +76,7 @@ class Elements:
     def _decode(digits: str, dtype: DType, size: int) -> Array:
         if dtype is STRING:
             return np.array([b"0x" + digits.encode()], object)
-        if len(digits) % (2 * item_size(dtype)):
+        if len(digits) % (2 * dtype.item_size):
             raise BadLiteral(f"the hexadecimal data is no whole number of {dtype!r} elements")
         data = bytes.fromhex(digits)
         if dtype is not BOOL:

@@ -20,10 +20,6 @@ class BadLiteral(Exception):
     """A literal does not fit its type."""
 
 
-def item_size(dtype: DType) -> int:
-    return 2 if dtype is BF16 else dtype.numpy.itemsize
-
-
 def to_bytes(array: Array, dtype: DType) -> bytes:
     if dtype is not BF16:
         return array.tobytes()
@@ -76,9 +72,9 @@ def _integer(literal: str) -> int:
 def _float(literal: str, dtype: DType) -> float:
     if "." in literal:
         return float(literal)
-    if not literal.startswith("0x") or int(literal, 16) >= 256 ** item_size(dtype):
+    if not literal.startswith("0x") or int(literal, 16) >= 256**dtype.item_size:
         raise BadLiteral(f"expected a float with a point, or the bits of an {dtype!r}, but found {literal}")
-    return float(from_bytes(int(literal, 16).to_bytes(item_size(dtype), "little"), dtype)[0])
+    return float(from_bytes(int(literal, 16).to_bytes(dtype.item_size, "little"), dtype)[0])
 
 
 def float_text(value: float, dtype: DType = F64) -> str:

@@ -64,6 +64,12 @@ class Parser(AttributeParser):
 
     # Values
 
+    def assignment(self) -> tuple[str, str]:
+        """`%name = %value`"""
+        name = self.value_name()
+        self.expect("=")
+        return name, self.use()
+
     def use(self) -> str:
         if (match := _USE.match(self.text, self.at)) is None:
             raise self.error("expected a value")

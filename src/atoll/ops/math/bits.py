@@ -18,10 +18,6 @@ from .formulas import formula
 from .indices import clip
 
 
-def _bytes(dtype: DType) -> int:
-    return 2 if dtype is BF16 else dtype.numpy.itemsize
-
-
 @kernel("Bitcast")
 def _bitcast(x: Array, *, T: DType, type: DType) -> Array:
     raw = (x.view(np.uint32) >> 16).astype(np.uint16) if T is BF16 else x
@@ -36,9 +32,9 @@ def _bitcast_shape(x: Value, *, type: DType) -> Shape:
 
 
 def _recut(shape: Shape, source: DType, target: DType) -> Shape:
-    if _bytes(source) > _bytes(target):
-        return (*shape, _bytes(source) // _bytes(target))
-    return shape if _bytes(source) == _bytes(target) else shape[:-1]
+    if source.item_size > target.item_size:
+        return (*shape, source.item_size // target.item_size)
+    return shape if source.item_size == target.item_size else shape[:-1]
 
 
 def _shift(move: np.ufunc) -> Any:
@@ -69,7 +65,7 @@ def _or(b: Builder, x: Value, y: Value) -> Value:
 
 @formula("LeftShift", kernel=_shift(np.left_shift))
 def _left_shift(b: Builder, x: Value, distance: Value) -> Value:
-    width = 8 * _bytes(x.dtype)
+    width = 8 * x.dtype.item_size
     powers = np.ones((), x.dtype.numpy) << np.arange(width, dtype=x.dtype.numpy)
     return x * b.GatherV2(powers, b.cast(clip(b, distance, 0, width - 1), I32), 0)
 
@@ -77,7 +73,7 @@ def _left_shift(b: Builder, x: Value, distance: Value) -> Value:
 @formula("NextAfter")
 def _next_after(b: Builder, x: Value, target: Value) -> Value:
     """Floats of one sign are in the order of their bits."""
-    bits = b.Bitcast(b.where(b.Equal(x, 0), b.Sign(target) * 0, x), type=I32 if _bytes(x.dtype) == 4 else I64)
+    bits = b.Bitcast(b.where(b.Equal(x, 0), b.Sign(target) * 0, x), type=I32 if x.dtype.item_size == 4 else I64)
     moved = b.Bitcast(b.where(b.Equal(x, 0) | b.Equal(x > 0, target > x), bits + 1, bits - 1), type=x.dtype)
     return b.where(b.Equal(x, target), target, b.where((x < target) | (x > target), moved, math.nan))
 
@@ -85,4 +81,4 @@ def _next_after(b: Builder, x: Value, target: Value) -> Value:
 @formula("PopulationCount")
 def _population_count(b: Builder, x: Value) -> Value:
     counts = b.GatherV2([byte.bit_count() for byte in range(256)], b.cast(b.Bitcast(x, type=U8), I32), 0)
-    return b.cast(b.Sum(counts, -1) if _bytes(x.dtype) > 1 else counts, U8)
+    return b.cast(b.Sum(counts, -1) if x.dtype.item_size > 1 else counts, U8)

@@ -113,16 +113,11 @@ def replay(module: Op, probes: Iterable[Probe], change: Observer = lambda value,
     evaluator, replayed = Evaluator(module, observe), []
     for (key, inputs), expected, _ in probes:
         takes, gives = (side(evaluator.signatures[key]) for side in (tf_saved_model.inputs, tf_saved_model.outputs))
-        outputs = evaluator.run({name: _stored(takes[name], array) for name, array in inputs.items()}, key)
+        outputs = evaluator.run({name: quant.stored(array, takes[name].dtype) for name, array in inputs.items()}, key)
         outputs |= {name: _real(gives[name], outputs[name]) for name in outputs if expected[name].dtype.kind == "f"}
         replayed.append(Probe((key, inputs), outputs, {value: _real(value, each) for value, each in glimpses.items()}))
         glimpses.clear()
     return replayed
-
-
-def _stored(value: Value, array: Array) -> Array:
-    uniform = quant.uniform(value.dtype)
-    return uniform.encode(array) if uniform and array.dtype.kind == "f" else array
 
 
 def _real(value: Value, array: Array) -> Array:
