@@ -73,7 +73,10 @@ def _(op, d):
 @row("Cholesky", dtypes=REALS, draws=4)
 def _(op, d):
     x = matrices(d)
-    return op(d.input(np.tril(x @ x.mT) if d.index else np.float32([[[4, 9], [2, 3]], [[1, 0], [2, 1]]])))
+    if d.index:
+        return op(d.input(np.tril(x @ x.mT)))
+    # The second matrix has no factor, and TensorFlow then leaves the upper triangle as the memory was.
+    return tf.linalg.band_part(op(d.input(np.float32([[[4, 9], [2, 3]], [[1, 0], [2, 1]]]))), -1, 0)
 
 
 @row("Qr", dtypes=REALS, draws=4)
