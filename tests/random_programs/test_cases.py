@@ -172,6 +172,24 @@ def slice_that_ends_at_zero(tf, w, x):
     return tf.concat([x[-2:0] * 2, tf.boolean_mask(x, x[:, 0] < 9)[-2:0] * 3, x[:1]], 0)
 
 
+@case([(3,)], [(200,)], [(300,)], x=[None], checks=CHECKS)
+def multiple_of_a_size_that_wraps_around(tf, w, x):
+    large = tf.size(x) * 16_000_000
+    return tf.stack([large // 16_000_000, large % 1000, tf.maximum(large, 0), tf.cast(large >= 0, tf.int32)])
+
+
+@case([(3,)], [(200,)], x=[None], checks=["tflite", "passes", "stablehlo"])
+def bounds_that_wrap_around(tf, w, x):
+    large = tf.size(x) * 16_000_000
+    steps = tf.while_loop(lambda i, y: i < tf.minimum(large, 3), lambda i, y: (i + 1, tf.sin(y)), (0, 1.0))[1]
+    return tf.reduce_sum(x[:large]) + steps + tf.cast(tf.cast(large, tf.int64) // 2**28, tf.float32)
+
+
+@case([(3,)], [(50_000,)], x=[None], checks=CHECKS)
+def square_of_a_size_that_wraps_around(tf, w, x):
+    return tf.size(x) * tf.size(x) // tf.size(x)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(tmp_path, name):
     given, checks = CASES[name]

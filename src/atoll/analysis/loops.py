@@ -110,7 +110,7 @@ def _steps_while(loop: Op, test: Value, counters: list[Induction], is_alone: boo
 
 
 def _is_moderate(dim: Dim) -> bool:
-    return abs(dim) < 2**30 if isinstance(dim, int) else sizes.is_natural(dim)
+    return abs(dim) < 2**30 if isinstance(dim, int) else sizes.fits(dim)
 
 
 def _progression(loop: Op, value: Value, counters: list[Induction]) -> tuple[Dim, Dim] | None:

@@ -7,9 +7,12 @@ An order that cannot be proved raises `Undecided`, which makes the rule that ask
 from __future__ import annotations
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import Any, TypeAlias
+
+_SMALL_MULTIPLE = 64  # so a tensor's open dimensions are taken to multiply to less than 2**25
 
 
 class Undecided(Exception):
@@ -141,6 +144,23 @@ def is_natural(dim: Dim) -> bool:
     return isinstance(dim, int) or all(atom.natural for atoms in dim.terms for atom in atoms)
 
 
+def fits(dim: Dim) -> bool:
+    """Whether a program that computes it in int32 is sure to get it, where `size * 40000` may wrap around."""
+    return isinstance(dim, int) or all(_term_fits(atoms, abs(n)) for atoms, n in dim.terms.items() if atoms)
+
+
+def _term_fits(atoms: tuple[Atom, ...], scale: int) -> bool:
+    """It does if it counts part of one tensor's elements, or is a small multiple of something that fits."""
+    if len(atoms) == 1 and atoms[0].kind != "dim":
+        return atoms[0].natural and scale <= _SMALL_MULTIPLE and all(map(fits, atoms[0].args))
+    if any(atom.kind != "dim" or atom.args[0] is not atoms[0].args[0] for atom in atoms) or len(set(atoms)) < len(
+        atoms
+    ):
+        return False
+    fixed = (dim for dim in atoms[0].args[0].type.shape or () if isinstance(dim, int))
+    return scale <= max(_SMALL_MULTIPLE, math.prod(fixed))
+
+
 def is_nonnegative(dim: Dim) -> bool:
     if isinstance(dim, int):
         return dim >= 0
@@ -177,6 +197,12 @@ def maximum(a: Dim, b: Dim) -> Dim:
     if at_most(a, b):
         return b
     return a if at_most(b, a) else _apply("max", a, b, is_nonnegative(a) or is_nonnegative(b))
+
+
+def as_written(kind: str, a: Dim, b: Dim) -> Size:
+    """`floordiv`, `mod`, `min` or `max`, not simplified, for operands that may have wrapped around."""
+    a, b = sorted((a, b), key=_key) if kind in ("min", "max") else (a, b)
+    return _apply(kind, a, b, nonnegative=False)
 
 
 def ceil_div(a: Dim, b: Dim) -> Dim:

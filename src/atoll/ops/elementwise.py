@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -73,26 +74,39 @@ _KERNELS: dict[str, Callable[..., Any]] = {
 for _name, _compute in _KERNELS.items():
     elementwise(_name, _compute)
 
-for _name in ("AddV2", "Sub", "Mul", "Neg", "Less", "LessEqual", "Greater", "GreaterEqual"):
+for _name in ("AddV2", "Sub", "Mul", "Neg"):  # whose laws hold even where int32 wraps around
     symbolic(_name)(_KERNELS[_name])
-symbolic("FloorDiv")(np.floor_divide)
-symbolic("FloorMod")(np.mod)
-symbolic("Maximum")(np.frompyfunc(sizes.maximum, 2, 1))
-symbolic("Minimum")(np.frompyfunc(sizes.minimum, 2, 1))
 symbolic("SelectV2", operands=slice(1, None))(np.where)
 
 
-def _equal_sizes(a: Dim, b: Dim) -> bool:
-    return not a - b
+def _unless_wrapped(name: str, exact: Callable[[Any, Any], Any], kind: str = "") -> None:
+    """Defines an op on sizes whose laws do not. Where an operand may have wrapped, it is an atom of `kind`."""
+
+    def compute(a: Dim, b: Dim) -> Any:
+        if a == b or not any(sizes.is_natural(dim) and not sizes.fits(dim) for dim in (a, b)):
+            return exact(a, b)
+        if not kind:
+            raise Undecided("the numbers may have wrapped around")
+        return sizes.as_written(kind, a, b)
+
+    symbolic(name)(np.frompyfunc(compute, 2, 1))
 
 
-symbolic("Equal")(np.frompyfunc(_equal_sizes, 2, 1))
-symbolic("NotEqual")(np.frompyfunc(lambda a, b: not _equal_sizes(a, b), 2, 1))
+_unless_wrapped("FloorDiv", operator.floordiv, "floordiv")
+_unless_wrapped("FloorMod", operator.mod, "mod")
+_unless_wrapped("Maximum", sizes.maximum, "max")
+_unless_wrapped("Minimum", sizes.minimum, "min")
+_unless_wrapped("Less", operator.lt)
+_unless_wrapped("LessEqual", operator.le)
+_unless_wrapped("Greater", operator.gt)
+_unless_wrapped("GreaterEqual", operator.ge)
+_unless_wrapped("Equal", lambda a, b: not a - b)
+_unless_wrapped("NotEqual", lambda a, b: bool(a - b))
 
 
 @symbolic("Cast")
 def _cast_sizes(x: Array, *, DstT: DType) -> Array:
-    small = all(abs(dim) < 2**31 if isinstance(dim, int) else sizes.is_natural(dim) for dim in x.flat)
+    small = all(abs(dim) < 2**31 if isinstance(dim, int) else sizes.fits(dim) for dim in x.flat)
     if not small or DstT.numpy.itemsize < 4:
         raise Undecided("the cast may change the numbers")
     return x

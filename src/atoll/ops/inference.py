@@ -13,14 +13,13 @@ import numpy as np
 
 from atoll.dialects import control
 from atoll.ir import Array, Block, DType, Op, PartialShape, Size, Type, Undecided, Unsupported, Value
-from atoll.ir.sizes import is_natural
+from atoll.ir.sizes import fits
 from atoll.ir.types import I32, I64, as_array, join_shapes, meet_shapes
 
 from .shapes import MAX_SYMBOLIC_ELEMENTS, Contradiction, elements, size
 from .table import TABLE, UNKNOWN, Semantics, infers
 
 MAX_FOLDED_GROWTH = 1 << 22  # bytes that a folded result may have beyond its operands'
-_MAX_INT64_SCALE = 64  # the largest multiple of a dimension that is taken to fit int32
 _MAX_SIZE_KEY = 400  # a longer expression gets a name of its own, or deep networks would nest them without end
 _MAX_SCALE = 1 << 24  # a larger factor is more likely part of a hash than of a shape
 
@@ -189,11 +188,7 @@ def _is_exact(size: Size, dtype: DType) -> bool:
     if any(abs(scale) >= _MAX_SCALE for scale in size.terms.values()):
         return False
     is_only_moved = list(size.terms.items()) == [((next(size.symbols()),), 1)]
-    # People count in int64 where int32 would overflow, so only a small multiple of a dimension is sure to fit.
-    is_small = is_natural(size) and all(
-        len(atoms) <= 1 and abs(n) <= _MAX_INT64_SCALE for atoms, n in size.terms.items()
-    )
-    return dtype is I32 or is_only_moved or (dtype is I64 and is_small)
+    return dtype is I32 or is_only_moved or (dtype is I64 and fits(size))
 
 
 def _learn_by_tracing(op: Op) -> bool:

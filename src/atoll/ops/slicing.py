@@ -62,6 +62,8 @@ class Span(NamedTuple):
         def clamp(position: Dim | None, absent: Dim) -> Dim:
             if position is None:
                 return absent
+            if position != dim and sizes.is_natural(position) and not sizes.fits(position):
+                raise Undecided("its bound may have wrapped around")
             return sizes.maximum(position + dim, low) if _is_negative(position) else sizes.minimum(position, high)
 
         first, last = (
@@ -157,9 +159,7 @@ def _simplify_strided_slice(b: Builder, x: Value, *bounds: Value, op: Op) -> Val
 def _may_exceed_int32(span: Span | None) -> bool:
     """An index has to be in range, while the end of a range may lie anywhere beyond the axis."""
     ends = span[:2] if span is not None and not span.is_index else ()
-    return any(
-        abs(end) > _FAR if isinstance(end, int) else not sizes.is_natural(end) for end in ends if end is not None
-    )
+    return any(abs(end) > _FAR if isinstance(end, int) else not sizes.fits(end) for end in ends if end is not None)
 
 
 def _from_front(b: Builder, index: Span, dim: Dim) -> Dim | Value:
