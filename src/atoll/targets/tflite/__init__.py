@@ -11,7 +11,8 @@ from atoll.passes.shapes.simplify import simplify
 
 from .. import Options
 from .control_flow import legalize_tf_while, outline_control_flow, reduce_while
-from .delegation import keep_nans
+from .emptiness import feed_layers, guard_output_shapes
+from .extremes import guard_extremes, keep_nans
 from .first_shapes import choose_first_shapes
 from .fuse import fuse
 from .legalize import legalize
@@ -36,6 +37,7 @@ def passes(options: Options) -> list[Pass]:
         lower_state,
         find_layers,
         guard_loops,
+        feed_layers,
         functools.partial(legalize, runtime=options.runtime),
         choose_first_shapes,
         select_builtins,
@@ -46,6 +48,7 @@ def passes(options: Options) -> list[Pass]:
         *quantizing,
         scale_next_layers,
         keep_nans,
+        *([] if options.runtime == "micro" else [guard_extremes, guard_output_shapes]),
         *_TO_SUBGRAPHS,
     ]
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from atoll import ir
-from atoll.dialects import tfl
 from atoll.ir import Op, Rules, Size, Value, sizes
 from atoll.ir.types import F32
 from atoll.ops import Builder, decompose, shapes
@@ -93,12 +91,3 @@ def root_that_may_be_zero(b: Builder, op: Op) -> Value | None:
     floor = x.made_by("tf.AddV2", "tf.Maximum")
     is_positive = floor is not None and any((number(operand) or 0) > 0 for operand in floor.operands)
     return None if is_positive or x.dtype is not F32 else 1 / b.Sqrt(x)
-
-
-def keep_nans(module: Op) -> None:
-    """XNNPACK's exponential of NaN is 0. The larger of exp(x) and x is exp(x), or else NaN."""
-    for op in module.walk("tfl.exp"):
-        if op.result.dtype is F32 and op.next is not None:
-            users = set(op.result.uses)
-            larger = tfl.build(ir.Builder(op.next), "maximum", [op.result, *op.operands], op.result.type)
-            op.result.replace_with(larger, where=users.__contains__)

@@ -25,6 +25,11 @@ _NO_ACTIVATION = {tfl.ACTIVATION: "NONE"}
 @function_pass("tfl-legalize-tf")
 def select_builtins(function: Op) -> None:
     """Replaces the tf ops that --tfl-prepare-tf has left by builtin ops."""
+    select_each(function)
+    remove_dead_ops(function)
+
+
+def select_each(function: Op) -> None:
     b = Builder()
     failures: Failures = {}
     for op in function.walk():
@@ -39,7 +44,6 @@ def select_builtins(function: Op) -> None:
         elif op.name in LITERT:
             become(op)
     refuse(failures)
-    remove_dead_ops(function)
 
 
 def become(op: Op, operands: Sequence[Value] | None = None, builtin: str = "", **attrs: Any) -> None:

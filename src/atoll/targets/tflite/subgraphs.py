@@ -20,7 +20,7 @@ _EAGER = frozenset(
     f"tfl.{name}"
     for name in ("concatenation", "gather", "mul", "range", "reduce_prod", "reshape", "strided_slice", "tile")
 )
-_WINDOWED = ("tf.Conv2D", "tf.Conv3D", "tf.DepthwiseConv2dNative", "tf.MaxPool", "tf.AvgPool")
+WINDOWED = ("tf.Conv2D", "tf.Conv3D", "tf.DepthwiseConv2dNative", "tf.MaxPool", "tf.AvgPool")
 
 
 def guard_loops(module: Op) -> None:
@@ -31,7 +31,7 @@ def guard_loops(module: Op) -> None:
 
 
 def _may_not_fit(loop: Op) -> bool:
-    if not all(op.result.type.is_static for op in loop.walk(*_WINDOWED)):
+    if not all(op.result.type.is_static for op in loop.walk(*WINDOWED)):
         return not is_sure_to_run(loop)
     for op in loop.walk("tf.XlaDynamicUpdateSlice", "tf.Slice"):
         whole, part = op.operands[0], op.results[0] if op.name == "tf.Slice" else op.operands[1]
@@ -116,10 +116,19 @@ def _copy_outputs(body: Block, shared: set[Value]) -> None:
     body.terminator.set_operands(outputs)
 
 
+def as_constant_shape(type: Type) -> list[int] | None:
+    """What a reshape needs to give this type, if a -1 can stand for all that is open."""
+    dims = [dim if isinstance(dim, int) else -1 for dim in type.shape or ()]
+    return dims if type.is_static or (dims.count(-1) == 1 and 0 not in dims) else None
+
+
+def reshaped_like(b: Builder, x: Value, model: Value) -> Value:
+    dims = as_constant_shape(model.type)
+    return tfl.build(b, "reshape", [x, shape_of(b, model) if dims is None else indices(b, dims)], model.type)
+
+
 def _copy(b: Builder, x: Value) -> Value:
-    dims = [dim if isinstance(dim, int) else -1 for dim in x.type.shape or ()]
-    is_plain = x.type.is_static or (dims.count(-1) == 1 and 0 not in dims)
-    return tfl.build(b, "reshape", [x, indices(b, dims) if is_plain else shape_of(b, x)], x.type)
+    return reshaped_like(b, x, x)
 
 
 def _run_time_copy(b: Builder, x: Value) -> Value:

@@ -1,0 +1,155 @@
+"""Layers that may be given no elements. XNNPACK then fails, or leaves the result a meaningless shape.
+
+Where the data decides, as with the boxes that a detector finds, a layer is always given some. Where only an empty
+input could, that would cost each ordinary network its fixed shapes, so there it is enough that no wrong shape gets out.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from contextlib import suppress
+
+from atoll.dialects import func, tf_saved_model
+from atoll.ir import Dim, Op, Size, Undecided, Value, remove_dead_ops, sizes
+from atoll.ir.sizes import Atom
+from atoll.ir.types import F32, I32
+from atoll.ops import Builder, shapes
+from atoll.ops.elementwise import ELEMENTWISE
+from atoll.ops.inference import infer_block
+from atoll.ops.nn.windows import windows_of
+
+from .forms import derived_shape
+from .kernels import LITERT
+from .select import select_each
+from .subgraphs import WINDOWED, as_constant_shape, reshaped_like
+
+_OF_IMAGES = (*WINDOWED, "tf.DepthToSpace")
+_LAYERS = (*_OF_IMAGES, "tf.Softmax", "tf.BatchMatMulV2")
+_SPOILING = tuple(f"tfl.{LITERT[name].builtin}" for name in _OF_IMAGES)
+
+
+def feed_layers(module: Op) -> None:
+    """Pads what a layer takes if the data leaves it empty, and cuts the result back."""
+    for function in func.functions(module):
+        if not all(op.result.type.is_static and op.operands[0].type.is_static for op in function.walk(*_LAYERS)):
+            infer_block(function.body)
+            with Builder() as b:
+                _Feeder(b).run(function)
+
+
+class _Feeder:
+    """A stand-in is never empty, and equals its value unless that is. So a run of layers is padded and cut once."""
+
+    def __init__(self, b: Builder) -> None:
+        self.b = b
+        self.stand_ins: dict[Value, Value] = {}
+        self.is_from_data = functools.cache(self._is_from_data)
+
+    def run(self, function: Op) -> None:
+        cuts = {}
+        for op in list(function.walk()):
+            if len(op.results) == 1 and op.result.dtype is F32:
+                self.b.move(op)
+                with suppress(Undecided):
+                    if (operands := self._operands(op)) != op.operands:
+                        shape = [sizes.maximum(dim, 0) for dim in derived_shape(op.result)]
+                        (self.stand_ins[op.result],) = self.b.like(op, operands)
+                        cuts[op] = self.b.Slice(self.stand_ins[op.result], [0] * len(shape), shape)
+        for op, cut in cuts.items():
+            op.replace_with([cut])
+        remove_dead_ops(function)
+
+    def _operands(self, op: Op) -> list[Value]:
+        """What gives the stand-in for an op's result, or its own operands if that needs none."""
+        if op.name in _OF_IMAGES or (op.name == "tf.Softmax" and self._depends_on_data(op.result.shape[-1])):
+            x, *others = op.operands
+            return [self._padded(x, _least_shape(op), self.stand_ins.get(x)), *others]
+        if op.name == "tf.BatchMatMulV2" and (op.operands[1].constant is None or op.operands[1].rank > 2):
+            return [self._padded(x, [1] * x.rank) for x in op.operands]  # with zeros, since it sums over them
+        if op.name == "tf.Reshape" and (x := op.operands[0]) in self.stand_ins and _only_moves_ones(x, op.result):
+            dims = dict(zip(x.shape, self.stand_ins[x].shape, strict=True))
+            return [self.stand_ins[x], self.b.value([dims.get(dim, dim) for dim in op.result.shape])]
+        varying = [x for x in op.operands if x.constant is None]
+        if op.name in ELEMENTWISE and all(x in self.stand_ins and x.shape == op.result.shape for x in varying):
+            is_alike = len({self.stand_ins[x].shape for x in varying}) == 1
+            return [self.stand_ins.get(x, x) for x in op.operands] if is_alike else op.operands
+        return op.operands
+
+    def _padded(self, x: Value, least: Sequence[Dim], stand_in: Value | None = None) -> Value:
+        whole = x if stand_in is None else stand_in
+        more = [
+            sizes.maximum(needed - held, 0) if self._may_be_below(dim, needed) and (whole is x or needed != 1) else 0
+            for dim, held, needed in zip(x.shape, whole.shape, least, strict=True)
+        ]
+        return self.b.pad(whole, [[0, n] for n in more])
+
+    def _may_be_below(self, dim: Dim, least: Dim) -> bool:
+        return self._depends_on_data(dim) and not sizes.at_most(least, dim)
+
+    def _depends_on_data(self, dim: Dim) -> bool:
+        return isinstance(dim, Size) and any(map(self.is_from_data, dim.symbols()))
+
+    def _is_from_data(self, atom: Atom) -> bool:
+        origin: Value = atom.args[0]
+        if atom.kind == "dim" and origin.op is None:
+            return origin.block.owner is not None and origin.block.owner.name != "func.func"
+        if atom.kind == "dim" and (op := origin.made_by(*ELEMENTWISE, "tf.BatchMatMulV2", "tf.Reshape")):
+            # These name a size only because they cannot tell which of their operands' it is.
+            return any(self._depends_on_data(dim) for x in op.operands for dim in x.shape)
+        return True
+
+
+def _only_moves_ones(x: Value, y: Value) -> bool:
+    return [dim for dim in x.shape if dim != 1] == [dim for dim in y.shape if dim != 1]
+
+
+def _least_shape(layer: Op) -> list[Dim]:
+    if layer.name not in WINDOWED or layer["padding"] == "SAME":
+        return [1] * layer.operands[0].rank
+    windows = windows_of(layer, layer["ksize"][1:-1] if "Pool" in layer.name else layer.operands[1].shape[:-2])
+    return [1, *(window.span for window in windows), 1]
+
+
+def guard_output_shapes(module: Op) -> None:
+    """Reshapes an output whose shape an empty batch would spoil, if a constant can say how.
+
+    Any other is only tested, since a computed shape would not be known until the model has run.
+    """
+    for function in tf_saved_model.signatures(module).values():
+        end, spoilt = function.body.terminator, _spoilt_by_empty_batches(function)
+        for index, output in enumerate(end.operands):
+            if output in spoilt and output.type.shape is not None and not output.type.is_static:
+                b = Builder(end)
+                if as_constant_shape(output.type):
+                    end.set_operand(index, reshaped_like(b, output, output))
+                else:
+                    _fail_if_spoilt(b, output, spoilt[output])
+                    select_each(function)
+
+
+def _fail_if_spoilt(b: Builder, output: Value, images: Value) -> None:
+    """By a division that nothing uses, and that LiteRT runs all the same."""
+    symbols = [atom for dim in output.shape if isinstance(dim, Size) for atom in dim.symbols()]
+    if all(atom.args[0] in b.block.args and atom.kind == "dim" for atom in symbols):
+        b.FloorDiv(1, b.cast(b.Equal(b.Shape(output), output.shape), I32))
+    else:
+        b.FloorDiv(1, b.GatherV2(b.Shape(images), 0, 0))
+
+
+def _spoilt_by_empty_batches(function: Op) -> dict[Value, Value]:
+    """The values whose shape comes from a layer, each with what the first such layer takes."""
+    spoilt: dict[Value, Value] = {}
+    for op in function.body.ops:
+        sources = [spoilt[x] for x in op.operands if x in spoilt]
+        if op.name in _SPOILING and not isinstance((op.result.type.shape or [None])[0], int):
+            sources.append(op.operands[0])
+        if sources and not _sets_its_shape(op):
+            spoilt |= dict.fromkeys(op.results, sources[0])
+    return spoilt
+
+
+def _sets_its_shape(op: Op) -> bool:
+    if op.name in ("tfl.mean", "tfl.sum", "tfl.reduce_max") and op.operands[1].constant is not None:
+        return {1, 2} <= {axis % 4 for axis in shapes.integers(op.operands[1])}
+    return op.name in ("tfl.reshape", "tfl.shape") or (op.name == "tfl.slice" and op.operands[2].constant is None)

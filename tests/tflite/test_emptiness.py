@@ -1,0 +1,73 @@
+"""Layers that are given no elements."""
+
+import numpy as np
+import pytest
+
+from atoll.runtime.litert import LiteRT
+from tests.support.oracles import assert_converts, compiled, normal, save
+from tests.tflite.programs import builtins, lower
+
+
+def convolved(tf, x, padding="SAME", stride=1):
+    return tf.nn.relu(tf.nn.conv2d(x, normal(3, 3, 2, 2), stride, padding) + normal(2))
+
+
+LAYERS = {
+    "convolution": convolved,
+    "window that may not fit": lambda tf, x: convolved(tf, x, "VALID", 3),
+    "padded convolution": lambda tf, x: convolved(tf, tf.pad(x, [[0, 0], [2, 1], [0, 1], [0, 0]]), "VALID"),
+    "residual block": lambda tf, x: (y := convolved(tf, x)) + convolved(tf, y),
+    "along one axis": lambda tf, x: tf.nn.relu(tf.nn.conv1d(x[:, :, 0], normal(3, 2, 4), 1, "SAME") + 1),
+    "depthwise": lambda tf, x: tf.nn.depthwise_conv2d(x, normal(3, 3, 2, 2), [1] * 4, "SAME"),
+    "pools": lambda tf, x: tf.nn.avg_pool2d(tf.nn.max_pool2d(x, 2, 1, "SAME"), 2, 2, "SAME"),
+    "depth to space": lambda tf, x: tf.nn.depth_to_space(tf.tile(x, [1, 1, 1, 2]), 2),
+    "softmax": lambda tf, x: tf.nn.softmax(x, 1),
+    "attention": lambda tf, x: tf.nn.softmax(tf.matmul(x[:, :, 0], x[:, :, 1], transpose_b=True)) @ x[:, :, 2],
+    "sum of no products": lambda tf, x: tf.matmul(x[:, :, 0], x[:, :, 1], transpose_a=True),
+    "weights for each matrix": lambda tf, x: normal(3, 5) @ x,
+}
+
+
+@pytest.mark.parametrize("name", LAYERS)
+def test_the_data_may_leave_a_layer_nothing(tmp_path, name):
+    import tensorflow as tf
+
+    def model(x, n):
+        return {"y": LAYERS[name](tf, x[: n[0], : n[1]])}
+
+    path = save(tmp_path / "model", model, x=[2, 4, 5, 2], n=tf.TensorSpec([2], tf.int32))
+    counts = [(2, 4), (0, 4), (2, 0), (1, 2), (0, 0), (2, 3)]
+    assert_converts(path, [{"x": normal(2, 4, 5, 2), "n": np.int32(n)} for n in counts])
+
+
+def test_a_run_of_layers_is_padded_once(tmp_path):
+    import tensorflow as tf
+
+    def model(x):
+        return {"y": convolved(tf, convolved(tf, tf.boolean_mask(x, x[:, 0, 0, 0] > 0)))}
+
+    found = builtins(lower(compiled(save(tmp_path / "model", model, x=[3, 4, 5, 2]))))
+    assert [found[name] for name in ("pad", "conv_2d", "relu")] == [1, 2, 0]
+
+
+@pytest.mark.parametrize("name", ["convolution", "pools", "depth to space"])
+def test_an_empty_batch_keeps_its_shape(tmp_path, name):
+    import tensorflow as tf
+
+    path = save(tmp_path / "model", lambda x: {"y": LAYERS[name](tf, x)}, x=[None, 4, 5, 2])
+    assert_converts(path, [{"x": normal(batch, 4, 5, 2)} for batch in (0, 2, 0)])
+
+
+@pytest.mark.parametrize("with_skip", [False, True])
+def test_an_empty_batch_of_open_images_gets_no_wrong_shape(tmp_path, with_skip):
+    import tensorflow as tf
+
+    def model(x):
+        pooled = LAYERS["pools"](tf, x)
+        return {"y": pooled + x[:, 1::2, ::2] if with_skip else pooled}
+
+    path = assert_converts(save(tmp_path / "model", model, x=[None, None, 5, 2]), [{"x": normal(2, 6, 5, 2)}]).path
+    with pytest.raises(RuntimeError):
+        LiteRT(path).run({"x": normal(0, 4, 5, 2)})
+    if not with_skip:
+        assert LiteRT(path, xnnpack=False).run({"x": normal(0, 4, 5, 2)})["y"].shape == (0, 2, 3, 2)
