@@ -8,6 +8,7 @@ from atoll.ir import UsageError
 from atoll.ir.passes import Pass
 from atoll.passes import containers, executor, resources
 from atoll.passes.control_flow.inline import inline
+from atoll.passes.control_flow.remove_unused_results import remove_unused_results
 from atoll.passes.control_flow.to_regions import functional_to_regions
 from atoll.passes.devices import remove_devices
 from atoll.passes.drop_checks import drop_checks
@@ -17,7 +18,14 @@ from atoll.passes.shapes.sizes import recompute_sizes
 from atoll.targets import Options
 
 # From any source to one function a signature, whose text order is the order of execution.
-INLINED: list[Pass] = [*executor.TO_FUNCTIONAL, functional_to_regions, remove_devices, inline, drop_checks]
+INLINED: list[Pass] = [
+    *executor.TO_FUNCTIONAL,
+    functional_to_regions,
+    remove_devices,
+    inline,
+    drop_checks,
+    remove_unused_results,
+]
 
 # From there to core ops on plain tensors.
 TO_CORE: list[Pass] = [

@@ -19,8 +19,9 @@ from typing import NamedTuple
 import numpy as np
 
 from atoll import convert, pipeline
-from atoll.ir import Refusal, UsageError
+from atoll.ir import Refusal, Size, UsageError
 from atoll.passes.control_flow import to_regions
+from atoll.passes.shapes.simplify import simplify
 from atoll.runtime.interpreter import Interpreter
 from tests.support.graphs import graph_mode, plain_session, session_answers
 from tests.support.oracles import compiled, normal
@@ -32,7 +33,10 @@ NUDGE = 1e-6  # an output that so small a change of the inputs moves by a tenth 
 MAX_LIST_SIZE = 400
 NEED_ELEMENTS = [
     f"tf.{name}"
-    for name in ("Conv2D", "DepthwiseConv2dNative", "SpaceToBatchND", "MaxPool", "AvgPool", "BatchMatMulV2", "Softmax")
+    for name in (
+        *("Conv2D", "DepthwiseConv2dNative", "Conv2DBackpropInput", "SpaceToBatchND", "DepthToSpace"),
+        *("MaxPool", "AvgPool", "BatchMatMulV2", "Softmax"),
+    )
 ]
 FUNCTIONAL = [f"tf.{kind}{name}" for kind in ("", "Stateless") for name in ("If", "Case", "While")]
 
@@ -150,44 +154,43 @@ class Case:
         """The interpreter, after each pass on the way to LiteRT."""
         stages = []
         convert(self.folder, observe=lambda name, module: stages.append((f"after {name}", module.clone({}))))
-        for where, module in stages:
-            if any(module.walk(*FUNCTIONAL)):  # which the interpreter runs only as regions
-                to_regions.functional_to_regions(module)
-            try:
-                self.compare(where, map(Interpreter(module).run, self.calls))
-            except Refusal as error:
+        pruned = [where for where, _ in stages].index("after tf-remove-unused-while-results")
+        has_dead_failure = self._interpreted(*stages[pruned - 1]) is not None  # TensorFlow would have pruned that op
+        for where, module in stages[pruned * has_dead_failure :]:
+            if error := self._interpreted(where, module):
                 raise RuntimeError(f"{where}: {error}") from error
+
+    def _interpreted(self, where, module):
+        """Compares the interpreter's answers, or gives its error."""
+        if any(module.walk(*FUNCTIONAL)):  # which the interpreter runs only as regions
+            to_regions.functional_to_regions(module)
+        model, is_guarded = Interpreter(module), any(op.is_dead for op in module.walk("tfl.floor_div"))
+        for number, call in enumerate(self.calls):
+            try:
+                self._compare_call(where, number, model.run(call))
+            except Refusal as error:
+                return None if is_guarded and self._starves_a_layer(call) else error
+        return None
 
     def check_tflite(self):
         path, done = convert(self.folder, self.folder / "converted", to="tflite").path, 0
         while done < len(self.calls):
             for number, got in enumerate(runtimes.run("tflite", path, self.calls[done:]), done):
-                self._compare_litert(path, number, got)
+                if not (isinstance(got, Exception) and self._starves_a_layer(self.calls[number])):
+                    self._compare_call("tflite", number, got)
             done = len(self.calls) if self.is_stateful else number + 1
 
-    def _compare_litert(self, path, number, got):
-        """XNNPACK fails where one of `NEED_ELEMENTS` has none. If the program itself does that, it is left out."""
-        try:
-            self._compare_call("tflite", number, got)
-        except (RuntimeError, Mismatch):
-            calls = self.calls[0 if self.is_stateful else number : number + 1]
-            if not self._starves_a_layer(calls):
-                raise
-            if not isinstance(got := runtimes.run("tflite", path, calls, xnnpack=False)[-1], Exception):
-                self._compare_call("tflite without XNNPACK", number, got)
-
-    def _starves_a_layer(self, calls):
-        starved = []
-
-        def watch(value, array):
-            is_layer = value.made_by(*NEED_ELEMENTS) or any(op.name in NEED_ELEMENTS for op in value.uses)
-            starved.append(is_layer and np.size(array) == 0)
-
-        model = Interpreter(compiled(self.folder, pipeline.INLINED), watch)
-        for call in calls:
-            starved.clear()
-            model.run(call)
-        return any(starved)
+    def _starves_a_layer(self, call):
+        """By the shapes of the inputs alone. LiteRT may then fail, but may give no wrong answer."""
+        empty, has_empty_input = set(), any(x.size == 0 for x in call.values())
+        module = compiled(self.folder, [*pipeline.INLINED, simplify])
+        Interpreter(module, lambda value, array: np.size(array) or empty.add(value)).run(call)
+        for layer in module.walk(*NEED_ELEMENTS):
+            pads = [pad.operands[0] for x in layer.operands if (pad := x.made_by("tf.PadV2"))]  # XNNPACK joins them
+            starved = empty.intersection([*layer.operands, *pads, layer.result])
+            if any(has_empty_input or _follows_from_inputs(x.shape) for x in starved):
+                return True
+        return False
 
     def check_stablehlo(self):
         """With open shapes where XLA takes them, which it does for no empty input. Each shape costs a compilation."""
@@ -211,15 +214,21 @@ class Case:
         return shapes[0], self.calls[: 2 if shapes[1:2] == shapes[:1] else 1]
 
     def check_graphdef(self):
-        if not self.is_stateful:
-            from tensorflow.compat.v1 import GraphDef
+        from tensorflow.compat.v1 import GraphDef
 
-            graph = GraphDef.FromString(convert(self.folder, to="graphdef").data)
-            self.compare("graphdef", session_answers(graph, self.outputs, self.calls))
+        graph = GraphDef.FromString(convert(self.folder, to="graphdef").data)
+        self.compare("graphdef", session_answers(graph, self.outputs, self.calls))
 
     def _check(self, target, calls, **options):
         path = convert(self.folder, self.folder / "converted", to=target, **options).path
         self.compare(target, runtimes.run(target, path, calls))
+
+
+def _follows_from_inputs(shape):
+    atoms = [atom for dim in shape if isinstance(dim, Size) for atom in dim.symbols()]
+    return all(
+        atom.kind == "dim" and not atom.args[0].op and atom.args[0].block.owner.name == "func.func" for atom in atoms
+    )
 
 
 def _described(x):
@@ -243,8 +252,10 @@ class Outcome(NamedTuple):
 
     @property
     def is_fault(self):
-        """Only the targets that need fixed shapes may refuse a program."""
-        may_refuse = self.check in ("stablehlo", "padded", "micro")
+        """Only a target that needs fixed shapes may refuse a program, or a GraphDef one that has state."""
+        may_refuse = self.check in ("stablehlo", "padded", "micro") or (
+            self.check == "graphdef" and "has no state" in self.message
+        )
         return self.verdict not in ("agrees", "invalid", *["refused"] * may_refuse)
 
 

@@ -4,7 +4,7 @@ import re
 
 from hypothesis import strategies
 
-from . import control, layers
+from . import control, layers, library  # noqa: F401
 from .scope import Scope, is_fixed, static
 
 OPEN_SIZES = {"batch": (0, 1, 1, 2, 3), "time": (0, 1, 1, 2, 3, 4, 5, 7, 8, 9, 17)}

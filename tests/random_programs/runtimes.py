@@ -9,10 +9,10 @@ from concurrent.futures.process import BrokenProcessPool
 CPU_SECONDS = 15
 
 
-def run(target, path, calls, **options):
+def run(target, path, calls):
     """The results of the calls, up to the error of the first that fails."""
     try:
-        return _worker().submit(_run, target, path, calls, options).result()
+        return _worker().submit(_run, target, path, calls).result()
     except BrokenProcessPool:
         stop()
         return [RuntimeError("the runtime crashed or did not end, in this call or a later one")]
@@ -28,13 +28,13 @@ def _worker():
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
-def _run(target, path, calls, options):
+def _run(target, path, calls):
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # whose signal ends the process
     if target == "tflite":
         from atoll.runtime.litert import LiteRT as Runtime
     else:
         from atoll.runtime.xla import XLA as Runtime
-    model, results = Runtime(path, **options), []
+    model, results = Runtime(path), []
     for call in calls:
         try:
             results.append(model.run(call))

@@ -242,6 +242,8 @@ def arithmetic(s):
     )
     forms += f"tf.size({s.pick()}) % 7", f"tf.where({s.condition()}, {a}, {n})", f"tf.cast({s.condition()}, tf.int32)"
     forms += (f"tf.cast(tf.cast({a} * 50, tf.{s.choose('int8', 'uint8', 'int64')}) // 50, tf.int32)",)
+    large = f"tf.size({s.pick()}) * 16_000_000"  # which wraps around for a few hundred elements
+    forms += f"{large} // 16_000_000 % 7", f"tf.minimum(tf.maximum({large}, 0), 3)"
     wide = s.choose(a, f"tf.cast({a}, tf.int64)")
     forms += (f"tf.cast({wide} * {s.choose(48271, 1103515245)} % 7, tf.int32)",)
     s.let(f"tf.convert_to_tensor({s.choose(*forms)})", (), "int32")
