@@ -289,5 +289,12 @@ def _update_slice(x: Array, update: Array, start: Array) -> Array:
 
 shape_rule("XlaDynamicUpdateSlice")(lambda x, update, start: x.shape)
 
+
+@expands("XlaDynamicSlice")
+def _dynamic_slice(b: Builder, x: Value, start: Value, size: Value) -> Value:
+    last = b.value(x.shape, start.dtype) - size
+    return b.Slice(x, b.Maximum(b.Minimum(start, last), 0), size)
+
+
 kernel("Where")(np.argwhere)
 shape_rule("Where")(lambda x: (None, None if x.type.shape is None else x.rank))

@@ -136,6 +136,13 @@ def _(op, d):
     return in_xla(xla.dynamic_update_slice)(d.tensor(shape), update, d.tensor([len(shape)], dtype="int32", fixed=[0]))
 
 
+@row("XlaDynamicSlice", dtypes=COMMON)
+def _(op, d):
+    shape = d.shape(1, 5, empty=False)
+    start, size = d.tensor([len(shape)], dtype="int32", fixed=[0]), [d.int(1, dim) for dim in shape]
+    return in_xla(lambda x, start: xla.dynamic_slice(x, start, size))(d.tensor(shape), start)
+
+
 @row("DynamicPartition", dtypes=COMMON, refused=SIZED_BY_DATA)
 def _(op, d):
     shape = [9, *d.shape(0, 2)]  # so that some draws leave no part empty
