@@ -61,9 +61,35 @@ def test_a_quotient_of_integers_needs_no_float64():
     assert_lowers(build, np.int32([7, -7, 2**31 - 2, 0]), np.int32([2, 2, 2**31 - 1, -3]), rtol=3e-7, atol=0)
 
 
+@pytest.mark.parametrize("open_axes", [(), (0,)])
+def test_buckets_of_an_integer_need_no_float64(open_axes):
+    def build(b, n):
+        ratio = b.cast(n, t.F64) / 8
+        rising, falling = b.Log(ratio) / np.log(16) * 8, b.Ceil(100 - b.Sqrt(b.Minimum(ratio, 1e4)))
+        return [b.cast(rising, t.I32), b.cast(falling, t.I64)]
+
+    assert_lowers(build, np.int32([*range(-2, 300), 2**24 + 1, 2**30 - 1, 2**30, 2**31 - 1]), open_axes=open_axes)
+
+
+def test_the_logarithm_of_a_quotient_needs_no_float64():
+    def build(b, x, y):
+        return b.cast(b.Log(b.cast(x, t.F64) / b.cast(y, t.F64)), t.F32)
+
+    x, y = np.int32([1, 9, 8, 10**9 + 1, 0, -3, 2**31 - 1]), np.int32([10**9, 8, 8, 10**9, 5, -4, 1])
+    assert_lowers(build, x, y, rtol=1e-6, atol=0)
+
+
 def test_float64_arithmetic_is_refused():
     with pytest.raises(Refusal, match=r"(?s)AddV2.*no float64 kernel.*float32"):
         lower(program(lambda b, x: b.cast(b.cast(x, t.F64) + 1e9 - 1e9, t.F32), normal(2)))
+
+
+@pytest.mark.parametrize(
+    "steps", [lambda b, x: x * 0.3 + 0.1, lambda b, x: 5 / (x + 0.5) + 1, lambda b, x: b.Sin(x) * 9]
+)
+def test_steps_that_are_too_many_or_turn_around_are_refused(steps):
+    with pytest.raises(Refusal, match="no float64 kernel"):
+        lower(program(lambda b, n: b.cast(steps(b, b.cast(n, t.F64)), t.I32), np.int32([1, 2])))
 
 
 @pytest.mark.parametrize("open_axes", [(), (0, 1)])

@@ -7,6 +7,7 @@ from atoll.ir.types import F32, F64, I64
 from atoll.ops import Builder
 
 from .patterns import source
+from .staircases import by_steps
 
 RULES = Rules()
 _WELL_CONDITIONED = ("tf.Mul", "tf.RealDiv", "tf.Sqrt", "tf.Neg", "tf.Abs", "tf.Maximum", "tf.Minimum")
@@ -47,10 +48,21 @@ def _as_float32(b: Builder, x: Value, depth: int = _MAX_DEPTH) -> Value | None:
     return b.op(op.name[3:], *filter(None, operands))[0] if all(operands) else None
 
 
+def _logarithm(b: Builder, x: Value) -> Value | None:
+    """Of a quotient of integers. Near 1 it takes their exact difference to keep the digits."""
+    division = (quotient := source(x, "tf.Log")) and quotient.made_by("tf.RealDiv")
+    top, bottom = (_as_integer(b, operand) for operand in division.operands) if division else (None, None)
+    if top is None or bottom is None:
+        return None
+    ratio, excess = (b.cast(n, F32) / b.cast(bottom, F32) for n in (top, top - bottom))
+    return b.where(ratio < 0.5, b.Log(ratio), b.Log1p(excess))
+
+
 @RULES.on("tf.Cast")
 def narrowed_again(b: Builder, op: Op) -> Value | None:
     x, dtype = op.operands[0], op.result.dtype
     if x.dtype is not F64 or not (dtype.is_integer or dtype.is_float):
         return None
     narrow = _rounded_quotient(b, x, truncates=True) if dtype.is_integer else _as_float32(b, x)
+    narrow = narrow or (by_steps(b, op) if dtype.is_integer else _logarithm(b, x))
     return narrow and b.cast(narrow, dtype)
