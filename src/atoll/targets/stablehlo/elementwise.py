@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from atoll.analysis.rounding import last_bit_counts
 from atoll.dialects.stablehlo import enum
 from atoll.ir import DType, Op, Unsupported, Value
 from atoll.ir import types as t
@@ -18,7 +19,6 @@ _SAME = {
 }  # fmt: skip
 _ROUNDINGS = {"Floor": "floor", "Ceil": "ceil", "Round": "round_nearest_even"}
 _COMPARISONS = {"Equal": "EQ", "NotEqual": "NE", "Less": "LT", "LessEqual": "LE", "Greater": "GT", "GreaterEqual": "GE"}
-_STEPS = frozenset(f"tf.{name}" for name in (*_ROUNDINGS, *_COMPARISONS, "Cast"))
 
 
 def kind(op: Op) -> str:
@@ -61,8 +61,7 @@ def _exact_quotient(h: Emitter, x: Value, y: Value) -> Value:
 
 @lowers("RealDiv")
 def _divide(h: Emitter, x: Value, y: Value, *, op: Op) -> Value:
-    last_bit_counts = x.dtype.is_float and any(user.name in _STEPS for user in op.result.uses)
-    return _exact_quotient(h, x, y) if last_bit_counts else x / y
+    return _exact_quotient(h, x, y) if last_bit_counts(op.result) else x / y
 
 
 @lowers("FloorDiv")

@@ -10,9 +10,9 @@ from atoll.passes.loops import unroll_loops
 from atoll.passes.shapes.simplify import simplify
 
 from .. import Options
+from .approximations import guard_approximations, keep_nans
 from .control_flow import legalize_tf_while, outline_control_flow, reduce_while
 from .emptiness import feed_layers, guard_output_shapes
-from .extremes import guard_extremes, keep_nans
 from .first_shapes import choose_first_shapes
 from .fuse import fuse
 from .legalize import legalize
@@ -39,6 +39,7 @@ def passes(options: Options) -> list[Pass]:
         guard_loops,
         feed_layers,
         functools.partial(legalize, runtime=options.runtime),
+        *([] if options.runtime == "micro" else [guard_approximations]),
         choose_first_shapes,
         select_builtins,
         cse,
@@ -48,7 +49,7 @@ def passes(options: Options) -> list[Pass]:
         *quantizing,
         scale_next_layers,
         keep_nans,
-        *([] if options.runtime == "micro" else [guard_extremes, guard_output_shapes]),
+        guard_output_shapes,
         *_TO_SUBGRAPHS,
     ]
 

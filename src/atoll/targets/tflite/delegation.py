@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from atoll.analysis.rounding import last_bit_counts
 from atoll.ir import Op, Rules, Size, Value, sizes
 from atoll.ir.types import F32
 from atoll.ops import Builder, decompose, shapes
@@ -24,6 +25,12 @@ def _is_worth_it(value: Value) -> bool:
 @RULES.on("tf.LogSoftmax")
 def in_steps(b: Builder, op: Op) -> Sequence[Value] | None:
     return decompose(b, op) if _is_worth_it(op.result) else None
+
+
+@RULES.on("tf.Mean", "tf.AvgPool")
+def exact_mean(b: Builder, op: Op) -> Sequence[Value] | None:
+    """XNNPACK would multiply by the reciprocal of the count, and so miss whole numbers."""
+    return decompose(b, op) if last_bit_counts(op.result) else None
 
 
 @RULES.on("tf.BroadcastTo", "tf.Tile")

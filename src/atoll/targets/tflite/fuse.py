@@ -6,6 +6,7 @@ import math
 
 import numpy as np
 
+from atoll.analysis.rounding import last_bit_counts
 from atoll.dialects import tfl
 from atoll.ir import Array, Builder, Op, Rules, Value, function_pass, rewrite
 from atoll.ir.pages import release_pages
@@ -79,7 +80,7 @@ def scale_or_shift(b: Builder, op: Op) -> Value | None:
     has_bias = len(operands) > position and operands[position].type != tfl.NONE
     bias = operands[position].constant if has_bias else np.float32(0)
     numbers = _per_channel(other.constant, source, channels) if isinstance(channels, int) else None
-    if bias is None or numbers is None:
+    if bias is None or numbers is None or (op.name == "tfl.div" and last_bit_counts(op.result)):
         return None
     b.move(layer)
     if op.name in ("tfl.add", "tfl.sub"):

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from tests.support.oracles import assert_converts, normal, save
+import atoll
+from tests.support.oracles import assert_answers, assert_converts, normal, save
 from tests.tflite.programs import assert_lowers
 
 LARGE = np.float32([[0.5, 3e7, 3e9], [1e19, 1e28, 1e30]])
@@ -32,6 +33,29 @@ def test_mask_before_a_sigmoid_in_a_loop(tmp_path):
         return {"y": tf.scan(lambda state, row: tf.sigmoid(state @ weights + row), masked, tf.zeros([1, 3]))}
 
     assert_converts(save(tmp_path / "model", gates, x=[None, 1, 3]), [{"x": normal(40, 1, 3)}])
+
+
+WHOLE = {
+    "root": lambda tf, x: tf.cast(tf.sqrt(x * x), tf.int32),
+    "distance": lambda tf, x: tf.norm(tf.stack([3 * x, 4 * x], 1), axis=1) <= 5 * x,
+    "mean": lambda tf, x: tf.floor(tf.reduce_mean(tf.tile(x[:, None], [1, 41]), 1) + 1),
+    "pool": lambda tf, x: tf.floor(tf.nn.avg_pool2d(tf.tile(x[:, None, None, None], [1, 8, 7, 1]), 7, 1, "VALID")),
+    "box filter": lambda tf, x: tf.cast(tf.tile(x[:, None], [1, 41]) @ tf.ones([41, 2]) / 41, tf.int32),
+    "quotient": lambda tf, x: tf.floor(tf.maximum(x * 41 / tf.reduce_max(tf.minimum(x, 41)), 1)),
+}
+
+
+@pytest.mark.parametrize("name", WHOLE)
+def test_whole_numbers_stay_whole(tmp_path, name):
+    import tensorflow as tf
+
+    path, calls = (
+        save(tmp_path / "model", lambda x: {"y": WHOLE[name](tf, x)}, x=[500]),
+        [{"x": np.arange(500.0, dtype="f4")}],
+    )
+    answers = [{"y": WHOLE[name](tf, tf.constant(calls[0]["x"])).numpy()}]
+    assert_converts(path, calls, answers)
+    assert_answers(atoll.load(atoll.convert(path, tmp_path / "model.mlir").path), calls, answers)
 
 
 def test_what_a_layer_gives_needs_no_guard():
