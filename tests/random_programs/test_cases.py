@@ -190,6 +190,14 @@ def square_of_a_size_that_wraps_around(tf, w, x):
     return tf.size(x) * tf.size(x) // tf.size(x)
 
 
+@case([(1, 3, 2), False], x=[1, None, 2], p=("bool", []), checks=["padded"])
+def window_that_does_not_fit_in_a_branch_not_taken(tf, w, x, p):
+    def convolve():
+        return tf.minimum(tf.compat.v1.nn.convolution(x, w(0, 3, 2, 2), "VALID", dilation_rate=[2]), 6.0)
+
+    return tf.reduce_sum(tf.cond(p, convolve, lambda: x))
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(tmp_path, name):
     given, checks = CASES[name]

@@ -41,6 +41,7 @@ WHOLE = {
     "mean": lambda tf, x: tf.floor(tf.reduce_mean(tf.tile(x[:, None], [1, 41]), 1) + 1),
     "pool": lambda tf, x: tf.floor(tf.nn.avg_pool2d(tf.tile(x[:, None, None, None], [1, 8, 7, 1]), 7, 1, "VALID")),
     "box filter": lambda tf, x: tf.cast(tf.tile(x[:, None], [1, 41]) @ tf.ones([41, 2]) / 41, tf.int32),
+    "by an input": lambda tf, x: tf.floor(tf.math.divide_no_nan(x * 41, x)),
     "quotient": lambda tf, x: tf.floor(tf.maximum(x * 41 / tf.reduce_max(tf.minimum(x, 41)), 1)),
 }
 
@@ -50,7 +51,7 @@ def test_whole_numbers_stay_whole(tmp_path, name):
     import tensorflow as tf
 
     path, calls = (
-        save(tmp_path / "model", lambda x: {"y": WHOLE[name](tf, x)}, x=[500]),
+        save(tmp_path / "model", lambda x: {"y": WHOLE[name](tf, x)}, x=[None]),
         [{"x": np.arange(500.0, dtype="f4")}],
     )
     answers = [{"y": WHOLE[name](tf, tf.constant(calls[0]["x"])).numpy()}]

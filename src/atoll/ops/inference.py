@@ -104,7 +104,8 @@ def infer(op: Op) -> None:
     if meaning.shape is None and (meaning.expansion or meaning.fallback) and _learn_by_tracing(op):
         return
     for result, shape in zip(results, shapes if isinstance(shapes, list) else [shapes] * len(results), strict=False):
-        refine(result, shape)
+        # A negative size is that of an op which would fail, in a branch that may never be taken.
+        refine(result, shape and tuple(0 if type(dim) is int and dim < 0 else dim for dim in shape))
         result.fact = None
     if shapes is not None:
         _evaluate(op, meaning)
