@@ -71,6 +71,15 @@ def test_buckets_of_an_integer_need_no_float64(open_axes):
     assert_lowers(build, np.int32([*range(-2, 300), 2**24 + 1, 2**30 - 1, 2**30, 2**31 - 1]), open_axes=open_axes)
 
 
+@pytest.mark.parametrize("fraction", [0.875, 0.5, -1.25])
+def test_the_margin_of_a_crop_needs_no_float64(fraction):
+    def build(b, n):
+        size = b.cast(n, t.F64)
+        return b.cast((size - size * fraction) / 2, t.I32)
+
+    assert_lowers(build, np.int32([*range(-40, 40), 2**30 + 15]))
+
+
 def test_the_logarithm_of_a_quotient_needs_no_float64():
     def build(b, x, y):
         return b.cast(b.Log(b.cast(x, t.F64) / b.cast(y, t.F64)), t.F32)

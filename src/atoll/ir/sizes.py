@@ -171,14 +171,20 @@ def is_bounded(dim: Dim) -> bool:
     """Whether it cannot grow with the data beyond what the dimensions allow, as `min(length, limit)` cannot."""
     if isinstance(dim, int) or is_natural(dim):
         return True
-    atoms, *others = dim.terms
-    if others or len(atoms) != 1 or dim.terms[atoms] != 1 or atoms[0].kind not in ("min", "max"):
-        return False
-    return (any if atoms[0].kind == "min" else all)(map(is_bounded, atoms[0].args))
+    larger = _choices(dim, "max")
+    return all(map(is_bounded, larger)) if larger else any(map(is_bounded, _choices(dim, "min")))
+
+
+def _choices(dim: Dim, kind: str) -> tuple[Dim, ...]:
+    """The two sizes of which it is just the `min` or the `max`, if it is."""
+    (atoms, scale), *others = _terms(dim).items()
+    return atoms[0].args if not others and len(atoms) == scale == 1 and atoms[0].kind == kind else ()
 
 
 def at_most(a: Dim, b: Dim) -> bool:
     """Whether a <= b on every run."""
+    if a in _choices(b, "max") or b in _choices(a, "min"):
+        return True
     if is_natural(a) and is_natural(b):
         return is_nonnegative(b - a)
     cannot_overflow = all(len(atoms) == n == 1 for atoms, n in _terms(b).items()) and len(_terms(b)) == 1
