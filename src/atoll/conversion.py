@@ -105,7 +105,7 @@ def _suspecting_damage(model: PathLike) -> Iterator[None]:
 
 
 def target_of(to: str | None, path: Path | None) -> str:
-    target = to or (SUFFIXES.get(path.suffix) if path else "tflite")
+    target = to or (SUFFIXES.get(path.suffix.lower()) if path else "tflite")
     if target not in TARGETS:
         given = f"'{to}' is no target" if to else f"the suffix of {path} names no target"
         raise UsageError(f"{given}. Choose one with --to: {', '.join(TARGETS)}.")
@@ -152,7 +152,7 @@ def _write(module: Op, target: str, file: BinaryIO, path: Path | None, raw: bool
 def _write_tflite(module: Op, file: BinaryIO, path: Path | None) -> None:
     from atoll.formats import tflite
 
-    if path and path.suffix == ".h":
+    if path and path.suffix.lower() == ".h":
         from atoll.formats import c_array
 
         tflite.write(module, model := io.BytesIO())
@@ -164,7 +164,7 @@ def _write_tflite(module: Op, file: BinaryIO, path: Path | None) -> None:
 def _write_stablehlo(module: Op, file: BinaryIO, path: Path | None) -> dict[str, Array]:
     from atoll.formats import stablehlo as files
 
-    files.write(module, file, bytecode=path is not None and path.suffix == files.BYTECODE_SUFFIX)
+    files.write(module, file, bytecode=path is not None and path.suffix.lower() == files.BYTECODE_SUFFIX)
     if (state := files.first_state(module)) and path:
         file.flush()  # a full disk must show before the state is replaced
         with outputs.replacing(stablehlo.state_path(path)) as beside:

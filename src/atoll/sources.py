@@ -33,7 +33,7 @@ def read(model: PathLike, *, keep_edges: bool = False, **selection: Unpack[Selec
         return read_model(path, keep_edges=keep_edges, **selection)
     if given := [name for name, value in selection.items() if value]:
         raise UsageError(f"{path} is taken whole: '{given[0]}' applies to SavedModels and GraphDefs")
-    if path.suffix == ".tflite":
+    if path.suffix.lower() == ".tflite":
         from atoll.formats import tflite
 
         return tflite.read(path)
@@ -41,12 +41,12 @@ def read(model: PathLike, *, keep_edges: bool = False, **selection: Unpack[Selec
 
 
 def is_keras(path: Path) -> bool:
-    return path.suffix in (".keras", ".h5", ".hdf5") and not (path / "saved_model.pb").exists()
+    return path.suffix.lower() in (".keras", ".h5", ".hdf5") and not (path / "saved_model.pb").exists()
 
 
 def is_whole(path: Path) -> bool:
     """Whether no `Selection` applies to this model."""
-    return path.suffix in (".tflite", ".mlir", ".mlirbc") and not path.is_dir()
+    return path.suffix.lower() in (".tflite", ".mlir", ".mlirbc") and not path.is_dir()
 
 
 def _read_keras(path: Path, keep_edges: bool, selection: Selection) -> Op:
@@ -65,7 +65,9 @@ def _read_text(path: Path) -> Op:
     from atoll.ir.verify import verify
 
     try:
-        module = parse(_artifact_text(path) if path.suffix == ".mlirbc" else path.read_text("utf-8-sig"), str(path))
+        module = parse(
+            _artifact_text(path) if path.suffix.lower() == ".mlirbc" else path.read_text("utf-8-sig"), str(path)
+        )
     except (OSError, UnicodeError) as error:
         raise ModelError(f"{path} cannot be read as MLIR text: {error}") from None
     if module.body.first is None:

@@ -22,6 +22,13 @@ def test_a_file_that_is_no_model_is_named(tmp_path, command, suffix, data):
     assert not output.exists()
 
 
+@pytest.mark.parametrize("suffix", [".TFLITE", ".MLIR"])
+def test_a_suffix_may_be_in_capitals(tmp_path, suffix):
+    upper, lower = (atoll.convert(EXAMPLE, tmp_path / name).path for name in (f"a{suffix}", f"b{suffix.lower()}"))
+    assert upper.read_bytes() == lower.read_bytes()
+    assert atoll_command("inspect", upper).exit_code == 0
+
+
 def test_an_unknown_op_is_named_with_the_nearest(tmp_path):
     with pytest.raises(atoll.Refusal, match=r"(?s)Sigmiod at 'y'.*Sigmoid"):
         atoll.convert(graph(tmp_path / "model.pb", node("y", "Sigmiod", "x", T=FLOAT)), outputs=["y"])

@@ -57,7 +57,7 @@ def _verify(model: Path, output: Path, target: str, settings: dict[str, Any]) ->
     from .verify import check
 
     suffix = {"tflite": ".tflite", "graphdef": ".pb"}.get(target, ".mlir")
-    if output.is_file() and output.suffix in (suffix, ".mlirbc"):
+    if output.is_file() and output.suffix.lower() in (suffix, ".mlirbc"):
         check(model, output, **settings)
         return
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:

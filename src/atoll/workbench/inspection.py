@@ -117,7 +117,7 @@ def _recognize(path: Path, selection: Selection) -> tuple[str, list[str]]:
     if sources.is_keras(path):
         return "Keras", []
     if sources.is_whole(path):
-        return "LiteRT" if path.suffix == ".tflite" else "MLIR", []
+        return "LiteRT" if path.suffix.lower() == ".tflite" else "MLIR", []
     proto = files.parse(files.locate(path))
     kind = proto.DESCRIPTOR.name
     if kind == "GraphDef" and not selection.get("outputs"):

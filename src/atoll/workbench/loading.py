@@ -63,7 +63,7 @@ def start(path: Path, module: Op, interpret: bool = False) -> Model:
     signatures = signatures_of(module)
     if dialect_of(module) is stablehlo and not interpret:
         return Model(signatures, "XLA", functools.partial(_xla, path))
-    if path.suffix == ".tflite" and not interpret:
+    if path.suffix.lower() == ".tflite" and not interpret:
         return Model(signatures, "LiteRT", functools.partial(_litert, path))
     return Model(signatures, "the interpreter", functools.partial(Interpreter, interpretable(module)))
 

@@ -30,7 +30,7 @@ class Pair:
         self.source_path, self.converted_path, self.settings = source, converted, settings.copy()
         if converted.is_dir():
             raise UsageError(f"{converted} is a folder; give the source first, and the converted file second")
-        if converted.suffix == ".h":
+        if converted.suffix.lower() == ".h":
             raise UsageError(f"{converted} cannot run; give the same model as a .tflite file, or use convert --verify")
         if sources.is_whole(converted):
             self.converted = self.read_converted(converted)
