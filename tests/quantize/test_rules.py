@@ -7,6 +7,7 @@ import atoll.dialects.syntax  # noqa: F401
 from atoll.ir.text import parse
 from atoll.ir.types import F32
 from atoll.runtime.interpreter import Interpreter
+from atoll.runtime.litert import LiteRT
 from atoll.targets.tflite.quantize.cleanup import post_quantize
 from tests.quantize.models import draws, noise, quantized
 from tests.support.oracles import assert_same
@@ -58,3 +59,11 @@ def test_needless_conversions_go():
     post_quantize(module, keep_float_io=True)
     assert_same(Interpreter(module).run({"arg0": x}), expected)
     assert [op.name for op in module.walk("tfl.quantize", "tfl.transpose")] == ["tfl.quantize"]
+
+
+def test_a_constant_of_one_element_gives_its_axes():
+    def build(b, x):
+        return (b.Tanh(x) + noise(1, 1, 1)) * noise(1)
+
+    result = quantized(build, draws((2, 9)))
+    assert_same(LiteRT(result.data).run(result.calls[0]), result.answers[0], atol=0.05)

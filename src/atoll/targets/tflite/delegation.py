@@ -44,6 +44,16 @@ def broadcast_by_product(b: Builder, op: Op) -> Value | None:
     return x * b.full([wanted if dim == 1 else 1 for dim, wanted in pairs], 1, F32)
 
 
+@RULES.on("tf.AddV2", "tf.Sub", "tf.Mul", "tf.RealDiv", "tf.Maximum", "tf.Minimum", "tf.SquaredDifference")
+def number_of_higher_rank(b: Builder, op: Op) -> Value | None:
+    """Once the op is quantised, XNNPACK takes a constant of one element for a scalar, and so loses its axes."""
+    x, single = sorted(op.operands, key=lambda value: value.rank)
+    if single.constant is None or single.constant.size != 1 or x.rank == single.rank or x.dtype is not F32:
+        return None
+    operands = [b.const(single.constant.reshape(())) if value is single else x for value in op.operands]
+    return b.reshape(b.like(op, operands)[0], op.result.shape)
+
+
 @RULES.on("tf.Unpack")
 def unpack_of_last_axis(b: Builder, op: Op) -> list[Value] | None:
     """The kernel would copy element by element."""
