@@ -4,13 +4,11 @@ import functools
 from collections import Counter
 
 import click
-import hypothesis
-from hypothesis import strategies
 
 import tests.conftest  # noqa: F401
 
 from .check import CHECKS, outcomes, share_of_checks
-from .programs import program, programs
+from .programs import program, smallest
 
 
 @click.group(help=__doc__)
@@ -48,9 +46,7 @@ def show(seed):
 def shrink(seed, check):
     """Prints the smallest part of a program for which CHECK ends as it does for the whole."""
     verdict = functools.cache(lambda source: outcomes(source, [check])[0].verdict)
-    wanted, settings = verdict(program(seed)), hypothesis.settings(database=None, deadline=None)
-    parts = programs(strategies.just(seed))
-    click.echo(hypothesis.find(parts, lambda source: verdict(source) == wanted, settings=settings))
+    click.echo(smallest(seed, lambda source: verdict(source) == verdict(program(seed))))
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import re
 
+import hypothesis
 from hypothesis import strategies
 
 from . import control, layers, library  # noqa: F401
@@ -10,12 +11,18 @@ from .scope import Scope, is_fixed, static
 OPEN_SIZES = {"batch": (0, 1, 1, 2, 3), "time": (0, 1, 1, 2, 3, 4, 5, 7, 8, 9, 17)}
 LONG_TIMES = (33, 130, 300)  # past the blocks of an unrolled loop
 NUMBERS = (-1, 0, 0, 1, 1, 2, 3, 4, 5, 8, 11)
+SETTINGS = hypothesis.settings(database=None, deadline=None, suppress_health_check=list(hypothesis.HealthCheck))
 
 
 @strategies.composite
-def programs(draw, seeds):
+def programs(draw, seed):
     """A seed gives the statements. Hypothesis leaves out a few, and to shrink a program as many as it can."""
-    return program(draw(seeds), lambda: draw(strategies.integers(0, 63)) > 0)
+    return program(seed, lambda: draw(strategies.integers(0, 63)) > 0)
+
+
+def smallest(seed, holds):
+    """The least of a seed's program for which `holds(source)`."""
+    return hypothesis.find(programs(seed), holds, settings=SETTINGS)
 
 
 def program(seed, keeps=lambda: True):

@@ -62,6 +62,14 @@ def select(s):
     s.let(f"tf.where({test}, {x}, {y})", shape)
 
 
+@statement()
+def gate(s):
+    """Masked by a huge number, as attention is."""
+    x = s.pick()
+    huge = s.choose(-1e9, -1e30, -3.4e38)
+    s.let(f"tf.sigmoid({x} + {huge} * tf.cast({x} > 0.137, tf.float32))", x.shape)
+
+
 @statement(4)
 def reduce(s):
     x, axis = s.pick_axis()
@@ -244,6 +252,7 @@ def arithmetic(s):
     forms += (f"tf.cast(tf.cast({a} * 50, tf.{s.choose('int8', 'uint8', 'int64')}) // 50, tf.int32)",)
     large = f"tf.size({s.pick()}) * 16_000_000"  # which wraps around for a few hundred elements
     forms += f"{large} // 16_000_000 % 7", f"tf.minimum(tf.maximum({large}, 0), 3)"
+    forms += (f"tf.cast(tf.sqrt(tf.cast(({a} % 50 + 20) ** 2, tf.float32)), tf.int32) - 21",)
     wide = s.choose(a, f"tf.cast({a}, tf.int64)")
     forms += (f"tf.cast({wide} * {s.choose(48271, 1103515245)} % 7, tf.int32)",)
     s.let(f"tf.convert_to_tensor({s.choose(*forms)})", (), "int32")
