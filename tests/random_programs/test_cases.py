@@ -198,6 +198,19 @@ def window_that_does_not_fit_in_a_branch_not_taken(tf, w, x, p):
     return tf.reduce_sum(tf.cond(p, convolve, lambda: x))
 
 
+@case([(0, 3)], [(4, 3)], [(0, 3)], x=[None, 3])
+def invariant_layers_of_a_loop_that_does_not_run(tf, w, x):
+    def step(row):
+        return row + tf.nn.softmax(x, 0)[0] + tf.matmul(x[None], x[None], transpose_a=True)[0, 0]
+
+    return tf.map_fn(step, x)
+
+
+@case([(3, 4), 1], [(3, 4), 3], x=[3, 4], n=NUMBER)
+def product_with_a_size_that_nothing_proves_positive(tf, w, x, n):
+    return tf.matmul(tf.pad(x, [[1, n % 3], [0, 0]]), x, transpose_b=True)
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(tmp_path, name):
     given, checks = CASES[name]

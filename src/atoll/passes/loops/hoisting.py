@@ -32,7 +32,7 @@ def may_fail(op: Op) -> bool:
     if all(result.constant is not None for result in op.results):
         return False
     try:
-        return may_divide_by_zero(op) or not _shapes_are_sure_to_fit(op)
+        return may_divide_by_zero(op) or _may_lack_elements(op) or not _shapes_are_sure_to_fit(op)
     except Undecided:
         return True
 
@@ -42,6 +42,16 @@ def may_divide_by_zero(op: Op) -> bool:
         return False
     divisor = op.operands[1].constant
     return divisor is None or not (divisor > 0).all()
+
+
+def _may_lack_elements(op: Op) -> bool:
+    """Where LiteRT needs some."""
+    needed: Shape = ()
+    if op.name in ("tf.Softmax", "tf.LogSoftmax"):
+        needed = op.result.shape[-1:]
+    elif op.name == "tf.BatchMatMulV2" and op.operands[1].rank > 2:
+        needed = (*op.operands[0].shape[-2:], *op.operands[1].shape[-2:])
+    return not all(sizes.at_most(1, dim) for dim in needed)
 
 
 def _shapes_are_sure_to_fit(op: Op) -> bool:

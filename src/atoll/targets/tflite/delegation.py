@@ -89,14 +89,16 @@ def pool_that_may_be_empty(b: Builder, op: Op) -> Value | None:
 def product_that_may_be_empty(b: Builder, op: Op) -> Value | None:
     """XNNPACK fails on a matrix without rows, such as the steps of a loop that takes none. So each gets one more."""
     x, y = op.operands
-    if y.constant is not None or y.rank != 2 or x.dtype is not F32:
+    if y.constant is not None or y.rank != 2 or x.dtype is not F32 or _HAS_ROOM in op.attrs:
         return None
     inner_x, inner_y = x.rank - 1 - op["adj_x"], int(op["adj_y"])
     more_x, more_y = ([int(not sizes.at_most(1, dim)) for dim in value.shape] for value in (x, y))
     more_x[inner_x] = more_y[inner_y] = more_x[inner_x] and more_y[inner_y]
     if not any(more_x + more_y):
         return None
-    (product,) = b.like(op, [b.pad(x, [[0, n] for n in more_x]), b.pad(y, [[0, n] for n in more_y])])
+    (product,) = b.like(
+        op, [b.pad(x, [[0, n] for n in more_x]), b.pad(y, [[0, n] for n in more_y])], **{_HAS_ROOM: True}
+    )
     del more_x[inner_x], more_y[inner_y]
     return product[tuple(slice(-1 if n else None) for n in more_x + more_y)]
 
