@@ -182,13 +182,17 @@ class Case:
 
     def _starves_a_layer(self, call):
         """By the shapes of the inputs alone. LiteRT may then fail, but may give no wrong answer."""
-        empty, has_empty_input = set(), any(x.size == 0 for x in call.values())
+        computed, has_empty_input = {}, any(x.size == 0 for x in call.values())
         module = compiled(self.folder, [*pipeline.INLINED, simplify])
-        Interpreter(module, lambda value, array: np.size(array) or empty.add(value)).run(call)
+        Interpreter(module, lambda x, array: computed.update({x: min(np.size(array), computed.get(x, 1))})).run(call)
+        empty = {x for x, least in computed.items() if least == 0}
         for layer in module.walk(*NEED_ELEMENTS):
             pads = [pad.operands[0] for x in layer.operands if (pad := x.made_by("tf.PadV2"))]  # XNNPACK joins them
             starved = empty.intersection([*layer.operands, *pads, layer.result])
-            if any(has_empty_input or _follows_from_inputs(x.shape) for x in starved):
+            is_only_prepared = layer.result not in computed and not layer.result.type.is_static
+            if (has_empty_input and (starved or is_only_prepared)) or any(
+                _follows_from_inputs(x.shape) for x in starved
+            ):
                 return True
         return False
 
