@@ -16,6 +16,8 @@ LAYERS = {
     "convolution": convolved,
     "window that may not fit": lambda tf, x: convolved(tf, x, "VALID", 3),
     "padded convolution": lambda tf, x: convolved(tf, tf.pad(x, [[0, 0], [2, 1], [0, 1], [0, 0]]), "VALID"),
+    "activations": lambda tf, x: tf.nn.gelu(tf.nn.relu(y := convolved(tf, x) - 1) - normal(2) * tf.nn.relu(-y)),
+    "choice": lambda tf, x: convolved(tf, tf.where((y := convolved(tf, x)) > 1, y, -y)),
     "residual block": lambda tf, x: (y := convolved(tf, x)) + convolved(tf, y),
     "along one axis": lambda tf, x: tf.nn.relu(tf.nn.conv1d(x[:, :, 0], normal(3, 2, 4), 1, "SAME") + 1),
     "depthwise": lambda tf, x: tf.nn.depthwise_conv2d(x, normal(3, 3, 2, 2), [1] * 4, "SAME"),
@@ -48,6 +50,25 @@ def test_a_run_of_layers_is_padded_once(tmp_path):
 
     found = builtins(lower(compiled(save(tmp_path / "model", model, x=[3, 4, 5, 2]))))
     assert [found[name] for name in ("pad", "conv_2d", "relu")] == [1, 2, 0]
+
+
+@pytest.mark.parametrize(("first", "pads"), [(0, 1), (1, 0)])
+def test_a_size_that_only_grows_is_padded_if_it_starts_empty(tmp_path, first, pads):
+    import tensorflow as tf
+
+    def model(x, n):
+        def step(i, row):
+            return i + 1, tf.concat([tf.nn.softmax(row), x[:1]], 0)
+
+        return {
+            "y": tf.while_loop(lambda i, _: i < n, step, (0, x[:first]), (tf.TensorShape([]), tf.TensorShape([None])))[
+                1
+            ]
+        }
+
+    path = save(tmp_path / "model", model, x=[2], n=tf.TensorSpec([], tf.int32))
+    assert_converts(path, [{"x": normal(2), "n": np.int32(n)} for n in (3, 0, 1)])
+    assert builtins(lower(compiled(path)))["pad"] == pads
 
 
 @pytest.mark.parametrize("name", ["convolution", "pools", "depth to space"])

@@ -20,6 +20,7 @@ from atoll.ir.types import F32
 from atoll.ops import Builder
 
 from .delegation import MAX_RANK
+from .patterns import number
 from .subgraphs import WINDOWED, as_constant_shape
 
 _LIMITS = {"tf.Sigmoid": 1e20, "tf.Sin": 1e6, "tf.Cos": 1e6, "tf.Sqrt": 8e37, "tf.Rsqrt": 8e37, "tf.Log": 8e37}
@@ -55,7 +56,14 @@ def _links(function: Op) -> Iterator[dataflow.Link]:
             yield from dataflow.links(op, {})
         elif op.name not in _MODERATE:
             operands = op.operands[:1] if op.name == "tf.GatherV2" else op.operands
-            yield from ((x, y) for x in operands for y in op.results if y.dtype.kind != "bool")
+            yield from (
+                (x, y) for x in operands if not _only_limits(x, op) for y in op.results if y.dtype.kind != "bool"
+            )
+
+
+def _only_limits(x: Value, op: Op) -> bool:
+    sign = {"tf.Minimum": 1, "tf.Maximum": -1}.get(op.name)
+    return sign is not None and sign * (number(x) or 0) > 0
 
 
 def _clamp(b: Builder, op: Op) -> None:

@@ -10,10 +10,10 @@ import functools
 from collections.abc import Sequence
 from contextlib import suppress
 
-from atoll.dialects import func, tf_saved_model
+from atoll.dialects import control, func, tf_saved_model
 from atoll.ir import Dim, Op, Size, Undecided, Value, remove_dead_ops, sizes
 from atoll.ir.sizes import Atom
-from atoll.ir.types import F32, I32
+from atoll.ir.types import BOOL, F32, I32
 from atoll.ops import Builder, shapes
 from atoll.ops.elementwise import ELEMENTWISE
 from atoll.ops.inference import infer_block
@@ -21,6 +21,7 @@ from atoll.ops.nn.windows import windows_of
 
 from .forms import derived_shape
 from .kernels import LITERT
+from .patterns import ACTIVATIONS
 from .select import select_each
 from .subgraphs import WINDOWED, as_constant_shape, reshaped_like
 
@@ -49,7 +50,7 @@ class _Feeder:
     def run(self, function: Op) -> None:
         cuts = {}
         for op in list(function.walk()):
-            if len(op.results) == 1 and op.result.dtype is F32:
+            if len(op.results) == 1 and op.result.dtype in (F32, BOOL):
                 self.b.move(op)
                 with suppress(Undecided):
                     if (operands := self._operands(op)) != op.operands:
@@ -71,7 +72,8 @@ class _Feeder:
             dims = dict(zip(x.shape, self.stand_ins[x].shape, strict=True))
             return [self.stand_ins[x], self.b.value([dims.get(dim, dim) for dim in op.result.shape])]
         varying = [x for x in op.operands if x.constant is None]
-        if op.name in ELEMENTWISE and all(x in self.stand_ins and x.shape == op.result.shape for x in varying):
+        is_elementwise = op.name in ELEMENTWISE or op.name in ACTIVATIONS
+        if is_elementwise and all(x in self.stand_ins and x.shape == op.result.shape for x in varying):
             is_alike = len({self.stand_ins[x].shape for x in varying}) == 1
             return [self.stand_ins.get(x, x) for x in op.operands] if is_alike else op.operands
         return op.operands
@@ -91,13 +93,18 @@ class _Feeder:
         return isinstance(dim, Size) and any(map(self.is_from_data, dim.symbols()))
 
     def _is_from_data(self, atom: Atom) -> bool:
-        origin: Value = atom.args[0]
-        if atom.kind == "dim" and origin.op is None:
-            return origin.block.owner is not None and origin.block.owner.name != "func.func"
-        if atom.kind == "dim" and (op := origin.made_by(*ELEMENTWISE, "tf.BatchMatMulV2", "tf.Reshape")):
+        origin, axis = atom.args
+        op = origin.op or origin.block.owner
+        if atom.kind != "dim":
+            return True
+        if op.name == control.WHILE:  # a size that never shrinks is as good as its first
+            slot = control.carried(op)[origin.index]
+            first, before, after = (x.shape[axis] for x in (slot.init, slot.in_body, slot.next))
+            return first == 0 or self._depends_on_data(first) or not sizes.at_most(before, after)
+        if op.name in ELEMENTWISE or op.name in ("tf.BatchMatMulV2", "tf.Reshape"):
             # These name a size only because they cannot tell which of their operands' it is.
             return any(self._depends_on_data(dim) for x in op.operands for dim in x.shape)
-        return True
+        return bool(op.name != "func.func")
 
 
 def _only_moves_ones(x: Value, y: Value) -> bool:

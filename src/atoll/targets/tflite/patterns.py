@@ -26,7 +26,8 @@ _GATES = {
     "tf.Relu6": ([3, 1], [0, 1 / 6], "hard_swish", {}),
 }
 
-shape_rule("tfl.gelu", "tfl.hard_swish", "tfl.prelu")(lambda x, *slopes: x.shape)
+ACTIVATIONS = ("tfl.gelu", "tfl.hard_swish", "tfl.prelu")
+shape_rule(*ACTIVATIONS)(lambda x, *slopes: x.shape)
 
 
 class TrustingBuilder(Builder):
