@@ -153,11 +153,10 @@ def _term_fits(atoms: tuple[Atom, ...], scale: int) -> bool:
     """It does if it counts part of one tensor's elements, or is a small multiple of something that fits."""
     if len(atoms) == 1 and atoms[0].kind != "dim":
         return atoms[0].natural and scale <= _SMALL_MULTIPLE and all(map(fits, atoms[0].args))
-    if any(atom.kind != "dim" or atom.args[0] is not atoms[0].args[0] for atom in atoms) or len(set(atoms)) < len(
-        atoms
-    ):
+    tensor = atoms[0].args[0]
+    if len({atom for atom in atoms if atom.kind == "dim" and atom.args[0] is tensor}) < len(atoms):
         return False
-    fixed = (dim for dim in atoms[0].args[0].type.shape or () if isinstance(dim, int))
+    fixed = (dim for dim in tensor.type.shape or () if isinstance(dim, int))
     return scale <= max(_SMALL_MULTIPLE, math.prod(fixed))
 
 

@@ -12,7 +12,8 @@ from atoll.passes.shapes.simplify import simplify
 from .. import Options
 from .approximations import guard_approximations, keep_nans
 from .control_flow import legalize_tf_while, outline_control_flow, reduce_while
-from .emptiness import feed_layers, guard_output_shapes
+from .empty_batches import guard_output_shapes
+from .empty_layers import feed_layers
 from .first_shapes import choose_first_shapes
 from .fuse import fuse
 from .legalize import legalize

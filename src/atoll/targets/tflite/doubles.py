@@ -55,9 +55,8 @@ def _as_fraction(b: Builder, x: Value, depth: int = _MAX_EXACT_DEPTH) -> tuple[V
     if not (factor := number(op.operands[1])) or not math.isfinite(factor):
         return None
     top, bottom = (Fraction(factor) ** (1 if op.name == "tf.Mul" else -1)).as_integer_ratio()
-    return (
-        (left[0] * top, left[1] * bottom) if max(abs(top), bottom) <= _MAX_FACTOR and bottom.bit_count() == 1 else None
-    )
+    is_exact = max(abs(top), bottom) <= _MAX_FACTOR and bottom.bit_count() == 1
+    return (left[0] * top, left[1] * bottom) if is_exact else None
 
 
 def _as_float32(b: Builder, x: Value, depth: int = _MAX_DEPTH) -> Value | None:

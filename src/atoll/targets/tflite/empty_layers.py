@@ -1,7 +1,6 @@
-"""Layers that may be given no elements. XNNPACK then fails, or leaves the result a meaningless shape.
+"""Gives elements to a layer that the data may leave none, as with the boxes that a detector finds. XNNPACK needs some.
 
-Where the data decides, as with the boxes that a detector finds, a layer is always given some. Where only an empty
-input could, that would cost each ordinary network its fixed shapes, so there it is enough that no wrong shape gets out.
+Where only the inputs' shapes could, that would cost each ordinary network its fixed shapes: see `empty_batches.py`.
 """
 
 from __future__ import annotations
@@ -10,24 +9,21 @@ import functools
 from collections.abc import Sequence
 from contextlib import suppress
 
-from atoll.dialects import control, func, tf_saved_model
+from atoll.dialects import control, func
 from atoll.ir import Dim, Op, Size, Undecided, Value, remove_dead_ops, sizes
 from atoll.ir.sizes import Atom
-from atoll.ir.types import BOOL, F32, I32
-from atoll.ops import Builder, shapes
+from atoll.ir.types import BOOL, F32
+from atoll.ops import Builder
 from atoll.ops.elementwise import ELEMENTWISE
 from atoll.ops.inference import infer_block
 from atoll.ops.nn.windows import windows_of
 
 from .forms import derived_shape
-from .kernels import LITERT
 from .patterns import ACTIVATIONS
-from .select import select_each
-from .subgraphs import WINDOWED, as_constant_shape, reshaped_like
+from .subgraphs import WINDOWED
 
-_OF_IMAGES = (*WINDOWED, "tf.DepthToSpace")
-_LAYERS = (*_OF_IMAGES, "tf.Softmax", "tf.BatchMatMulV2")
-_SPOILING = tuple(f"tfl.{LITERT[name].builtin}" for name in _OF_IMAGES)
+OF_IMAGES = (*WINDOWED, "tf.DepthToSpace")
+_LAYERS = (*OF_IMAGES, "tf.Softmax", "tf.BatchMatMulV2")
 
 
 def feed_layers(module: Op) -> None:
@@ -63,7 +59,7 @@ class _Feeder:
 
     def _operands(self, op: Op) -> list[Value]:
         """What gives the stand-in for an op's result, or its own operands if that needs none."""
-        if op.name in _OF_IMAGES or (op.name == "tf.Softmax" and self._depends_on_data(op.result.shape[-1])):
+        if op.name in OF_IMAGES or (op.name == "tf.Softmax" and self._depends_on_data(op.result.shape[-1])):
             x, *others = op.operands
             return [self._padded(x, _least_shape(op), self.stand_ins.get(x)), *others]
         if op.name == "tf.BatchMatMulV2" and (op.operands[1].constant is None or op.operands[1].rank > 2):
@@ -116,47 +112,3 @@ def _least_shape(layer: Op) -> list[Dim]:
         return [1] * layer.operands[0].rank
     windows = windows_of(layer, layer["ksize"][1:-1] if "Pool" in layer.name else layer.operands[1].shape[:-2])
     return [1, *(window.span for window in windows), 1]
-
-
-def guard_output_shapes(module: Op) -> None:
-    """Reshapes an output whose shape an empty batch would spoil, if a constant can say how.
-
-    Any other is only tested, since a computed shape would not be known until the model has run.
-    """
-    for function in tf_saved_model.signatures(module).values():
-        end, spoilt = function.body.terminator, _spoilt_by_empty_batches(function)
-        for index, output in enumerate(end.operands):
-            if output in spoilt and output.type.shape is not None and not output.type.is_static:
-                b = Builder(end)
-                if as_constant_shape(output.type):
-                    end.set_operand(index, reshaped_like(b, output, output))
-                else:
-                    _fail_if_spoilt(b, output, spoilt[output])
-                    select_each(function)
-
-
-def _fail_if_spoilt(b: Builder, output: Value, images: Value) -> None:
-    """By a division that nothing uses, and that LiteRT runs all the same."""
-    symbols = [atom for dim in output.shape if isinstance(dim, Size) for atom in dim.symbols()]
-    if all(atom.args[0] in b.block.args and atom.kind == "dim" for atom in symbols):
-        b.FloorDiv(1, b.cast(b.Equal(b.Shape(output), output.shape), I32))
-    else:
-        b.FloorDiv(1, b.GatherV2(b.Shape(images), 0, 0))
-
-
-def _spoilt_by_empty_batches(function: Op) -> dict[Value, Value]:
-    """The values whose shape comes from a layer, each with what the first such layer takes."""
-    spoilt: dict[Value, Value] = {}
-    for op in function.body.ops:
-        sources = [spoilt[x] for x in op.operands if x in spoilt]
-        if op.name in _SPOILING and not isinstance((op.result.type.shape or [None])[0], int):
-            sources.append(op.operands[0])
-        if sources and not _sets_its_shape(op):
-            spoilt |= dict.fromkeys(op.results, sources[0])
-    return spoilt
-
-
-def _sets_its_shape(op: Op) -> bool:
-    if op.name in ("tfl.mean", "tfl.sum", "tfl.reduce_max") and op.operands[1].constant is not None:
-        return {1, 2} <= {axis % 4 for axis in shapes.integers(op.operands[1])}
-    return op.name in ("tfl.reshape", "tfl.shape") or (op.name == "tfl.slice" and op.operands[2].constant is None)

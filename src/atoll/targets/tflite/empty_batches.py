@@ -1,0 +1,59 @@
+"""XNNPACK skips a convolution or pool of an empty batch, and leaves its shape meaningless. No such shape may get out."""
+
+from __future__ import annotations
+
+from atoll.dialects import tf_saved_model
+from atoll.ir import Op, Size, Value
+from atoll.ir.types import I32
+from atoll.ops import Builder, shapes
+
+from .empty_layers import OF_IMAGES
+from .kernels import LITERT
+from .select import select_each
+from .subgraphs import as_constant_shape, reshaped_like
+
+_SPOILING = tuple(f"tfl.{LITERT[name].builtin}" for name in OF_IMAGES)
+
+
+def guard_output_shapes(module: Op) -> None:
+    """Reshapes an output whose shape an empty batch would spoil, if a constant can say how.
+
+    Any other is only tested, since a computed shape would not be known until the model has run.
+    """
+    for function in tf_saved_model.signatures(module).values():
+        end, spoilt = function.body.terminator, _spoilt_by_empty_batches(function)
+        for index, output in enumerate(end.operands):
+            if output in spoilt and output.type.shape is not None and not output.type.is_static:
+                b = Builder(end)
+                if as_constant_shape(output.type):
+                    end.set_operand(index, reshaped_like(b, output, output))
+                else:
+                    _fail_if_spoilt(b, output, spoilt[output])
+                    select_each(function)
+
+
+def _fail_if_spoilt(b: Builder, output: Value, images: Value) -> None:
+    """By a division that nothing uses, and that LiteRT runs all the same."""
+    symbols = [atom for dim in output.shape if isinstance(dim, Size) for atom in dim.symbols()]
+    if all(atom.args[0] in b.block.args and atom.kind == "dim" for atom in symbols):
+        b.FloorDiv(1, b.cast(b.Equal(b.Shape(output), output.shape), I32))
+    else:
+        b.FloorDiv(1, b.GatherV2(b.Shape(images), 0, 0))
+
+
+def _spoilt_by_empty_batches(function: Op) -> dict[Value, Value]:
+    """The values whose shape comes from a layer, each with what the first such layer takes."""
+    spoilt: dict[Value, Value] = {}
+    for op in function.body.ops:
+        sources = [spoilt[x] for x in op.operands if x in spoilt]
+        if op.name in _SPOILING and not isinstance((op.result.type.shape or [None])[0], int):
+            sources.append(op.operands[0])
+        if sources and not _sets_its_shape(op):
+            spoilt |= dict.fromkeys(op.results, sources[0])
+    return spoilt
+
+
+def _sets_its_shape(op: Op) -> bool:
+    if op.name in ("tfl.mean", "tfl.sum", "tfl.reduce_max") and op.operands[1].constant is not None:
+        return {1, 2} <= {axis % 4 for axis in shapes.integers(op.operands[1])}
+    return op.name in ("tfl.reshape", "tfl.shape") or (op.name == "tfl.slice" and op.operands[2].constant is None)
