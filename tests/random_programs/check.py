@@ -209,7 +209,6 @@ class Case:
         self._check("stablehlo", calls, input_shapes=shapes, pad_outputs=True, max_list_size=MAX_LIST_SIZE)
 
     def check_micro(self):
-        """The file for TFLite Micro, which LiteRT runs too."""
         shapes, calls = self._first_shapes()
         self._check("tflite", calls, input_shapes=shapes, runtime="micro")
 
@@ -225,7 +224,8 @@ class Case:
 
     def _check(self, target, calls, **options):
         path = convert(self.folder, self.folder / "converted", to=target, **options).path
-        self.compare(target, runtimes.run(target, path, calls))
+        runtime = options.get("runtime", target)
+        self.compare(runtime, runtimes.run(runtime, path, calls))
 
 
 def _follows_from_inputs(shape):

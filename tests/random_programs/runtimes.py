@@ -1,4 +1,4 @@
-"""LiteRT and XLA in a process of their own, since a bad model can crash them or keep them busy for ever."""
+"""The runtimes in a process of their own, since a bad model can crash them or keep them busy for ever."""
 
 import functools
 import multiprocessing
@@ -28,9 +28,27 @@ def _worker():
     return ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
 
 
+class _Micro:
+    """TFLite Micro knows inputs and outputs only by their order."""
+
+    def __init__(self, path):
+        from atoll.dialects import tf_saved_model
+        from atoll.formats import tflite
+        from tests.tflite.programs import Micro
+
+        (function,) = tf_saved_model.signatures(tflite.read(path)).values()
+        self.model = Micro(path.read_bytes(), arena_size=1 << 26)
+        self.inputs, self.outputs = tf_saved_model.inputs(function), tf_saved_model.outputs(function)
+
+    def run(self, call):
+        return self.model.run({name: call[name] for name in self.inputs}, self.outputs)
+
+
 def _run(target, path, calls):
     signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)  # whose signal ends the process
-    if target == "tflite":
+    if target == "micro":
+        Runtime = _Micro
+    elif target == "tflite":
         from atoll.runtime.litert import LiteRT as Runtime
     else:
         from atoll.runtime.xla import XLA as Runtime

@@ -224,3 +224,9 @@ def test_case(tmp_path, name):
 def test_a_type_that_micro_lacks_is_refused(tmp_path, name):
     with pytest.raises(atoll.Refusal, match=r"TFLite Micro has no (int64|uint8) kernel"):
         CHECKS["micro"](Case(CASES[name][0], tmp_path))
+
+
+def test_a_result_without_elements_is_refused_for_micro(tmp_path):
+    given = {"INPUTS": {"x": ("float32", [None, 3])}, "CALLS": [{"x": (0, 3)}]}
+    with pytest.raises(atoll.Refusal, match="no elements"):
+        CHECKS["micro"](Case(given | {"program": lambda tf, w, x: {"y": x, "z": x}}, tmp_path))

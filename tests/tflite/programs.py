@@ -74,10 +74,10 @@ def assert_lowers(build, *examples, open_axes=(), more=(), **tolerances):
 class Micro:
     """A model in TFLite Micro, which knows inputs and outputs only by their order."""
 
-    def __init__(self, data):
+    def __init__(self, data, arena_size=1 << 20):
         from tflite_micro.python.tflite_micro import runtime
 
-        self.interpreter = runtime.Interpreter.from_bytes(data, arena_size=1 << 20)
+        self.interpreter = runtime.Interpreter.from_bytes(data, arena_size=arena_size)
 
     def run(self, inputs, outputs):
         for index, array in enumerate(inputs.values()):

@@ -18,7 +18,7 @@ from .first_shapes import choose_first_shapes
 from .fuse import fuse
 from .legalize import legalize
 from .lstm import fuse_lstms, renew_state
-from .micro import require_fixed_shapes
+from .micro import require_elements, require_fixed_shapes
 from .patterns import find_layers
 from .rescale import scale_next_layers
 from .select import select_builtins
@@ -29,8 +29,9 @@ _TO_SUBGRAPHS: list[Pass] = [renew_state, outline_control_flow, isolate_subgraph
 
 
 def passes(options: Options) -> list[Pass]:
+    is_micro = options.runtime == "micro"
     # LiteRT's fused LSTM is slower than the loop in XNNPACK. On a microcontroller, code is dearer than iterations.
-    loops = [fuse_lstms, simplify, require_fixed_shapes] if options.runtime == "micro" else [unroll_loops]
+    loops = [fuse_lstms, simplify, require_fixed_shapes] if is_micro else [unroll_loops]
     marking, quantizing = _quantization(options)
     return [
         *marking,
@@ -40,7 +41,7 @@ def passes(options: Options) -> list[Pass]:
         guard_loops,
         feed_layers,
         functools.partial(legalize, runtime=options.runtime),
-        *([] if options.runtime == "micro" else [guard_approximations]),
+        *([] if is_micro else [guard_approximations]),
         choose_first_shapes,
         select_builtins,
         cse,
@@ -52,6 +53,7 @@ def passes(options: Options) -> list[Pass]:
         keep_nans,
         guard_output_shapes,
         *_TO_SUBGRAPHS,
+        *([require_elements] if is_micro else []),
     ]
 
 

@@ -1,4 +1,4 @@
-"""XNNPACK skips a convolution or pool of an empty batch, and leaves its shape meaningless. No such shape may get out."""
+"""XNNPACK skips a convolution or pool of an empty batch, and leaves a meaningless shape. None may get out."""
 
 from __future__ import annotations
 

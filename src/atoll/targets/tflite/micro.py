@@ -71,6 +71,12 @@ def require_fixed_shapes(module: Op) -> None:
     refuse(failures)
 
 
+def require_elements(module: Op) -> None:
+    """TFLite Micro takes a result without elements for one of open shape, and does not load the model."""
+    reason = Unsupported("its result has no elements, which TFLite Micro does not allow", "Check the inputs' shapes.")
+    refuse({op: reason for op in module.walk() if op.operands and any(0 in (y.type.shape or ()) for y in op.results)})
+
+
 RULES.on("tfl.gelu")(decompose)
 RULES.on(*SEGMENT_REDUCTIONS)(segments_by_masks)
 
