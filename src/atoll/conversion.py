@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, BinaryIO, Unpack, cast
 from atoll import outputs, pipeline, sources
 from atoll.dialects import stablehlo
 from atoll.interface import Signature, count_ops, is_tflite, signatures_of, size_text
-from atoll.ir import Array, ModelError, Op, UsageError
+from atoll.ir import Array, ModelError, Op, Undecided, Unsupported, UsageError
 from atoll.ir.diagnostics import listening, printable
 from atoll.ir.passes import Observer, Pass, run_passes
 from atoll.sources import PathLike, Selection
@@ -99,7 +99,7 @@ def _suspecting_damage(model: PathLike) -> Iterator[None]:
     """A .tflite file has no checksum, and its schema does not say which operands an op takes."""
     try:
         yield
-    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+    except (ArithmeticError, AttributeError, LookupError, TypeError, Undecided, Unsupported, ValueError) as error:
         cause = f"{type(error).__name__}: {error}"
         raise ModelError(f"{model} seems damaged: an op does not fit its operands ({cause})") from error
 

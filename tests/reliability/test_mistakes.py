@@ -1,5 +1,7 @@
 """What the command makes of bad files. tests/formats/ has the readers' many cases."""
 
+from pathlib import Path
+
 import pytest
 
 import atoll
@@ -42,3 +44,9 @@ def test_a_tflite_op_that_lacks_an_operand_is_refused(tmp_path):
         tflite.write(module, file)
     with pytest.raises(atoll.ModelError, match=r"damaged\.tflite seems damaged"):
         atoll.convert(tmp_path / "damaged.tflite", to="stablehlo")
+
+
+def test_what_the_fuzzer_found_is_refused():
+    """The example's .tflite file, with a size changed so that a concatenation in its loop does not fit."""
+    with pytest.raises(atoll.AtollError):
+        atoll.convert(Path(__file__).parent / "damaged/parts_do_not_fit.tflite", to="stablehlo")

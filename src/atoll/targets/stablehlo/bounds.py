@@ -16,6 +16,7 @@ import numpy as np
 from atoll.dialects import control
 from atoll.ir import Block, Dim, Op, Size, Value
 from atoll.ir.sizes import Atom
+from atoll.ops.shapes import Contradiction
 from atoll.ops.table import semantics
 
 from .intervals import ANYTHING, NATURAL, ONE, Interval, hull, limits, of_result
@@ -58,7 +59,10 @@ def formula(value: Value, axis: int) -> Dim | None:
     rule = semantics(value.op).shape if value.op else None
     if value.op is None or rule is None:
         return None
-    shape = rule(value.op, *value.op.operands)
+    try:
+        shape = rule(value.op, *value.op.operands)
+    except Contradiction:  # in a loop or branch that may never run
+        return None
     dim: Dim | None = (shape[value.index] if isinstance(shape, list) else shape)[axis]
     return dim
 
