@@ -37,7 +37,7 @@ class _Micro:
         from tests.tflite.programs import Micro
 
         (function,) = tf_saved_model.signatures(tflite.read(path)).values()
-        self.model = Micro(path.read_bytes(), arena_size=1 << 26)
+        self.model = Micro(path.read_bytes(), arena_size=1 << 28)
         self.inputs, self.outputs = tf_saved_model.inputs(function), tf_saved_model.outputs(function)
 
     def run(self, call):

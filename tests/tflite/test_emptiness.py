@@ -92,3 +92,19 @@ def test_an_empty_batch_of_open_images_gets_no_wrong_shape(tmp_path, with_skip):
         LiteRT(path).run({"x": normal(0, 4, 5, 2)})
     if not with_skip:
         assert LiteRT(path, xnnpack=False).run({"x": normal(0, 4, 5, 2)})["y"].shape == (0, 2, 3, 2)
+
+
+@pytest.mark.parametrize("is_inside", [False, True])
+def test_an_empty_batch_keeps_its_shape_through_a_branch(tmp_path, is_inside):
+    import tensorflow as tf
+
+    def model(x, p):
+        before = None if is_inside else LAYERS["depth to space"](tf, x)
+
+        def wide():
+            return LAYERS["depth to space"](tf, x) if is_inside else before
+
+        return {"y": tf.cond(p, lambda: -wide(), lambda: tf.sin(wide()))}
+
+    path = save(tmp_path / "model", model, x=[None, 4, 5, 2], p=tf.TensorSpec([], tf.bool))
+    assert_converts(path, [{"x": normal(batch, 4, 5, 2), "p": np.True_} for batch in (2, 0)])

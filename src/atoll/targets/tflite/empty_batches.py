@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from atoll.dialects import tf_saved_model
-from atoll.ir import Op, Size, Value
+from atoll.ir import Dim, Op, Size, Value
 from atoll.ir.types import I32
 from atoll.ops import Builder, shapes
 
@@ -42,15 +42,22 @@ def _fail_if_spoilt(b: Builder, output: Value, images: Value) -> None:
 
 
 def _spoilt_by_empty_batches(function: Op) -> dict[Value, Value]:
-    """The values whose shape comes from a layer, each with what the first such layer takes."""
+    """The values whose shape comes from a layer, each with a value whose batch the first such layer has."""
     spoilt: dict[Value, Value] = {}
     for op in function.body.ops:
-        sources = [spoilt[x] for x in op.operands if x in spoilt]
-        if op.name in _SPOILING and not isinstance((op.result.type.shape or [None])[0], int):
+        sources = [spoilt[x] for x in (*op.operands, *op.captures()) if x in spoilt]
+        if op.name in _SPOILING and not isinstance(_batch(op.result), int):
             sources.append(op.operands[0])
+        elif op.regions:
+            batches = {batch for layer in op.walk(*_SPOILING) if isinstance(batch := _batch(layer.result), Size)}
+            sources += [arg for arg in function.body.args if _batch(arg) in batches]
         if sources and not _sets_its_shape(op):
             spoilt |= dict.fromkeys(op.results, sources[0])
     return spoilt
+
+
+def _batch(x: Value) -> Dim | None:
+    return x.type.shape[0] if x.type.shape else None
 
 
 def _sets_its_shape(op: Op) -> bool:
