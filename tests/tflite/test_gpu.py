@@ -108,6 +108,20 @@ def test_a_few_segments_do_not_keep_a_model_from_compiling():
     GPU.assert_answers(*lowered(lambda b, x, i: b.UnsortedSegmentSum(-x, i, 4), ROWS, integers(3, high=4))[1:])
 
 
+def test_a_length_that_the_data_gives_outlasts_a_reshape():
+    def build(b, x, n):
+        columns = b.GatherV2(x, b.arange(b.Minimum(n, 4)), 1)
+        return b.Sum(b.expand_dims(columns, -1) * normal(2), [1])
+
+    _, *run = lowered(build, normal(6, 4), np.int32(3), runtime="gpu")
+    GPU.assert_answers(*run)
+
+
+def test_a_slice_of_integers_of_open_shape_runs_whole():
+    module, *run = lowered(lambda b, x: x[:, 1:] + 1, integers(1, 5), open_axes=(0,))
+    assert GPU.assert_answers(*run) == on_gpu(module).runs == "yes"
+
+
 def test_upsampling_is_one_resize():
     assert builtins(lowered(upsampled, IMAGE, runtime="gpu").module) == {"resize_nearest_neighbor": 1}
 

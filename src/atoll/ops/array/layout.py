@@ -70,8 +70,16 @@ def _reshape_shape(x: Value, shape: Value) -> PartialShape:
     if isinstance(total, int) and isinstance(rest, int) and (total % rest if None in dims else total != rest):
         raise Contradiction(f"{total} elements do not make the shape {list(wanted)}")
     if None in dims and (-1 in wanted or isinstance(rest, int)):
-        dims[dims.index(None)] = total // rest
+        dims[dims.index(None)] = _elements_for_each(known, rest)
     return tuple(dims)
+
+
+def _elements_for_each(shape: Shape, count: Dim) -> Dim:
+    """Fixed factors cancel even beside a size that comes from data, since no tensor's size wraps around."""
+    fixed = shapes.product(dim for dim in shape if isinstance(dim, int))
+    if isinstance(count, int) and fixed % count == 0:
+        return shapes.product(dim for dim in shape if isinstance(dim, Size)) * (fixed // count)
+    return shapes.product(shape) // count
 
 
 @expands("ExpandDims")
