@@ -213,6 +213,25 @@ def product_with_a_size_that_nothing_proves_positive(tf, w, x, n):
     return tf.matmul(tf.pad(x, [[1, n % 3], [0, 0]]), x, transpose_b=True)
 
 
+@case(
+    *([(1, 2), (n, 1, 3), (n, 3)] for n in (7, 7, 4)),
+    checks=["iree"],
+    h=[None, 2],
+    rows=[None, None, 3],
+    table=[None, 3],
+)
+def list_with_three_open_sizes(tf, w, h, rows, table):
+    def step(i, y, seen):
+        column = tf.gather(y, i, axis=1)
+        mean = tf.reduce_sum(column, 0) / tf.cast(tf.size(column) + 1, tf.float32)
+        y = tf.ensure_shape(tf.tanh(mean + 0.5 * y), rows.shape)
+        return i + 1, y, seen.write(seen.size(), mean + 0.5 * y)
+
+    seen = tf.TensorArray(tf.float32, 0, dynamic_size=True, element_shape=rows.shape)
+    _, _, seen = tf.while_loop(lambda i, *_: i < tf.shape(h)[0], step, (0, rows * 2, seen))
+    return tf.reshape(seen.stack(), [seen.size(), tf.shape(table)[0], tf.shape(h)[0], 3])
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(tmp_path, name):
     given, checks = CASES[name]

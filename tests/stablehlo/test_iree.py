@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from atoll import convert
+from atoll import AtollError, Refusal, convert, load
 from tests.support.iree import IREE
 from tests.support.oracles import assert_answers, normal, save, tensorflow_answers
 
@@ -94,3 +94,19 @@ def test_two_scatters_into_equal_values(tmp_path):
 
     path = save(tmp_path / "m", serve, x=[None, 4], ids=tf.TensorSpec([None], tf.int32))
     check(path, [{"x": normal(6, 4), "ids": np.int32([0, 0, 1, 2, 2, 2])}])
+
+
+def doubled(x):
+    return {"y": tf.while_loop(lambda i, _: i < tf.shape(x)[0], lambda i, y: (i + 1, y * 2), (0, x))[1]}
+
+
+def test_xla_does_not_cut_a_tensor_to_the_limit_for_iree(tmp_path):
+    model = load(convert(save(tmp_path / "m", doubled, x=[None] * 3), tmp_path / "m.mlir").path)
+    np.testing.assert_array_equal(model.run({"x": np.ones((1, 800_000, 1), np.float32)})["y"], [[[2]] * 800_000])
+    with pytest.raises(AtollError, match="--input-shape"):
+        model.run({"x": np.ones((1, 900_000, 1), np.float32)})
+
+
+def test_a_loop_over_too_many_open_sizes_is_refused(tmp_path):
+    with pytest.raises(Refusal, match=r"(?s)4 open sizes.*--input-shape"):
+        convert(save(tmp_path / "m", doubled, x=[None] * 4), tmp_path / "m.mlir")

@@ -23,6 +23,8 @@ from atoll.ops import shapes
 from atoll.ops.shapes import is_fixed
 from atoll.ops.table import Function, Meaning
 
+from .size_limits import Limit
+
 Operand: TypeAlias = Value | bool | int | float
 
 _ARITHMETIC = {
@@ -56,7 +58,7 @@ class Emitter(ir.Builder):
         super().__init__()
         self.lowered: dict[Value, Value] = {}
         self._copies = itertools.count(1)
-        self.limits: dict[Dim, int] = {}
+        self.limits: dict[Dim, Limit] = {}
         self._sizes: ChainMap[Dim | Shape, Value] = ChainMap()  # a map for each region that is being built
 
     def op(
@@ -143,13 +145,19 @@ class Emitter(ir.Builder):
 
     def _limited(self, dim: Dim) -> Value:
         """A size as a vector, within limits that IREE can see: see `size_limits.py`."""
-        size = self.size(dim)
-        if isinstance(dim, Size) and dim.outermost[0] != "dim":  # IREE moves the size of a tensor to the host
-            length = self.reshape(self.apply("maximum", size, 0), (1,))
-            line = self.op("dynamic_iota", [length], [dim], iota_dimension=0)
-            size = self.op("get_dimension_size", [line], (), dimension=0)
+        size, limit = self.size(dim), self.limits.get(dim)
+        if limit and limit.is_in_reach:  # XLA's refinement fails on two lengths, so it never cuts a tensor short
+            size = self._length(self._line(size, dim) + self._line(self.apply("minimum", size, limit.size), dim))
+        elif isinstance(dim, Size) and dim.outermost[0] != "dim":  # IREE moves the size of a tensor to the host
+            size = self._length(self._line(size, dim))
         size = self.apply("maximum", size, 0)
-        return self.reshape(self.apply("minimum", size, self.limits[dim]) if dim in self.limits else size, (1,))
+        return self.reshape(self.apply("minimum", size, limit.size) if limit else size, (1,))
+
+    def _line(self, size: Value, dim: Dim) -> Value:
+        return self.op("dynamic_iota", [self.reshape(self.apply("maximum", size, 0), (1,))], [dim], iota_dimension=0)
+
+    def _length(self, line: Value) -> Value:
+        return self.op("get_dimension_size", [line], (), dimension=0)
 
     def within_limits(self, x: Value) -> Value:
         """An input, with the sizes that the values which follow from it are to have."""
