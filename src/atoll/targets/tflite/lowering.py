@@ -29,6 +29,7 @@ from .micro import require_elements, require_fixed_shapes
 from .packing import pack_weights_once
 from .quirks.passes import (
     avoid_gpu_faults,
+    avoid_gpu_faults_at_seams,
     avoid_quantized_gpu_faults,
     avoid_xnnpack_faults,
     unfuse_transposed_convolutions,
@@ -71,6 +72,7 @@ def _for_litert(options: Options) -> list[Pass]:
         guard_output_shapes,
         copy_dynamic_outputs,
         *_TO_SUBGRAPHS,
+        avoid_gpu_faults_at_seams,
         first_shapes.store_first_shapes,
         protect_aliases,
         *withholding,

@@ -205,12 +205,12 @@ def _table_size(b: Builder, op: Op) -> None:
 
 
 @_selects("Slice")
-def _slice(b: Builder, op: Op) -> None:
-    """XNNPACK takes the rest of an open axis only from a strided slice."""
+def select_slice(b: Builder, op: Op) -> None:
+    """Only a strided slice takes the rest of an open axis with a shape that is known before it runs."""
     x, begin, size = op.operands
     if op.result.type.is_static:
         become(op, [x, begin, indices(b, op.result.shape)])
-    elif begin.constant is None or size.constant is None or -1 not in size.constant or x.dtype is not t.F32:
+    elif begin.constant is None or size.constant is None or -1 not in size.constant:
         become(op)
     else:
         end_mask = sum(1 << axis for axis, length in enumerate(shapes.integers(size)) if length == -1)

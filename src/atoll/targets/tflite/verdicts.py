@@ -42,11 +42,11 @@ def on_cpu(module: Op) -> Verdict:
 def on_gpu(module: Op) -> Verdict:
     if (cpu := on_cpu(module)).runs == "no":
         return cpu
-    if dynamic := dict.fromkeys(dynamic_ops(module), "its shape is known only as it runs"):
+    if dynamic := dict.fromkeys(faults.sized_late(module), "its shape is known only as it runs"):
         return Verdict("no", "it compiles only fixed shapes", _lines(dynamic))
     ops = list(_operators(module))
     declined = {op: reason for op in ops if (reason := support.obstacle(op))}
-    if wrong := {op: found for op in ops if (found := faults.fault(op))}:
+    if wrong := faults.faults(module):
         return Verdict("wrongly", "it takes these ops, and may get them wrong", _lines(wrong))
     if declined:
         return Verdict("in part", f"it leaves {len(declined)} of {len(ops)} ops to the CPU", _lines(declined))

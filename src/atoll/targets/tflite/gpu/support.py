@@ -17,7 +17,7 @@ from ..quirks.lifting import GPU_RANK
 
 _REAL = frozenset((t.F32, t.F16, t.I8, t.U8))  # integers of 8 bits are quantised numbers
 _NUMBERS = _REAL | {t.I16, t.I32}
-_ALL = _NUMBERS | {t.BOOL, t.U16, t.U32}
+TYPES = _NUMBERS | {t.BOOL, t.U16, t.U32}
 _TRUTHS = frozenset((t.BOOL,))
 
 
@@ -103,29 +103,29 @@ SUPPORT = {
     **_each(Support(_NUMBERS, 8, _TWO, _binary), "add mul maximum minimum floor_div"),
     **_each(Support(_NUMBERS, 2, _TWO, _binary), "sub div floor_mod atan2 right_shift"),
     **_each(Support(_REAL, 2, _TWO, _binary), "pow squared_difference"),
-    **_each(Support(_ALL, 2, _TWO, _binary), "equal not_equal less less_equal greater greater_equal"),
+    **_each(Support(TYPES, 2, _TWO, _binary), "equal not_equal less less_equal greater greater_equal"),
     **_each(Support(_TRUTHS, 2, _TWO, _binary), "logical_and logical_or"),
     **_each(Support(_TRUTHS), "logical_not reduce_any reduce_all"),
-    **_each(Support(_ALL), "cast bitcast reshape reverse_v2 slice transpose"),
-    **_each(Support(_ALL, computed=_EVERY), "concatenation pack"),
-    **_each(Support(_ALL, 1, _EVERY, _select), "select select_v2"),
-    **_each(Support(_ALL, declines=_pad), "pad padv2"),
+    **_each(Support(TYPES), "cast bitcast reshape reverse_v2 slice transpose"),
+    **_each(Support(TYPES, computed=_EVERY), "concatenation pack"),
+    **_each(Support(TYPES, 1, _EVERY, _select), "select select_v2"),
+    **_each(Support(TYPES, declines=_pad), "pad padv2"),
     **_each(Support(max_version=6, computed=_TWO), "conv_2d depthwise_conv_2d"),
     **_each(Support(), "unpack split_v"),
     "tfl.arg_max": Support(_REAL | {t.I32}),
     "tfl.batch_matmul": Support(computed=_TWO, declines=_product),
     "tfl.cumsum": Support(frozenset((t.F32, t.F16))),
     "tfl.dynamic_update_slice": Support(
-        _ALL, computed=_EVERY, declines=lambda op: "a constant start" if tfl.is_constant(op.operands[2]) else None
+        TYPES, computed=_EVERY, declines=lambda op: "a constant start" if tfl.is_constant(op.operands[2]) else None
     ),
     "tfl.embedding_lookup": Support(_REAL | {t.I32}),
     "tfl.fully_connected": Support(computed=_TWO),
-    "tfl.gather": Support(_ALL, computed=_TWO, declines=_gather),
+    "tfl.gather": Support(TYPES, computed=_TWO, declines=_gather),
     "tfl.mirror_pad": Support(declines=_pad),
     "tfl.one_hot": Support(_REAL | {t.I32}, declines=_one_hot),
     "tfl.prelu": Support(declines=_prelu),
     "tfl.split": Support(computed=slice(1, 2)),
-    "tfl.strided_slice": Support(_ALL, 2, declines=_strided_slice),
+    "tfl.strided_slice": Support(TYPES, 2, declines=_strided_slice),
     "tfl.topk_v2": Support(_REAL | {t.I32}, 1),
     "tfl.transpose_conv": Support(max_version=3, computed=slice(1, 3)),
 }

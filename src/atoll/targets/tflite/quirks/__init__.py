@@ -44,6 +44,9 @@ class Quirks(NamedTuple):
     def of(self, op: Op) -> Quirk | None:
         return next((row for row in self.rows if row.affects(op)), None)
 
+    def occur_in(self, root: Op) -> bool:
+        return any(row.affects(op) for row in self.rows if row.ops for op in root.walk(*row.ops))
+
 
 def always(op: Op) -> bool:
     return True

@@ -6,17 +6,17 @@ from collections.abc import Callable
 
 import numpy as np
 
-from atoll.dialects import tfl
+from atoll.dialects import resources, tfl
 from atoll.formats.tflite.versions import LEAST_VERSION
-from atoll.ir import Dim, Op, Rules, Type, Value
+from atoll.ir import Op, Rules, Type, Value
 from atoll.ir.types import I64
 from atoll.ops import Builder, shapes
 
 from ..select import indices, with_unit_axes
 from . import Quirk, Quirks, gpu_arithmetic, gpu_fusions, gpu_quantized
-from .gpu_arithmetic import LANES
+from .gpu_arithmetic import LANES, may_be_one
 from .gpu_fusions import CONVOLUTIONS, PADS
-from .lifting import GPU_RANK, on_four_axes, on_the_cpu
+from .lifting import GPU_RANK, highest_rank, on_four_axes, on_the_cpu
 
 # Versions that every CPU runtime from 2.14 on has, and that the accelerator declines.
 _DECLINED = {"tfl.topk_v2": 2, "tfl.transpose_conv": 4, **dict.fromkeys(CONVOLUTIONS, 7)}
@@ -27,7 +27,7 @@ def _taken(condition: Callable[[Op], bool]) -> Callable[[Op], bool]:
 
     def holds(op: Op) -> bool:
         is_declined = op.attrs.get(LEAST_VERSION, 1) >= _DECLINED.get(op.name, 99)
-        return not is_declined and max(op.operands[0].rank, op.results[0].rank) <= GPU_RANK and condition(op)
+        return not is_declined and highest_rank(op) <= GPU_RANK and condition(op)
 
     return holds
 
@@ -47,16 +47,12 @@ def _updates_constant(op: Op) -> bool:
     return not tfl.is_constant(start) and (tfl.is_constant(x) or tfl.is_constant(update))
 
 
-def _may_be_one(dim: Dim) -> bool:
-    return dim == 1 or not isinstance(dim, int)
-
-
 def _is_special_sum(op: Op) -> bool:
     x, axis = op.operands
     if axis.constant is None or not tfl.is_real(x.dtype):
         return False
     is_over_batch = x.rank == GPU_RANK and shapes.axis_of(axis, x.rank) == 0
-    return bool(op["exclusive"] or op["reverse"] or (is_over_batch and _may_be_one(x.shape[0])))
+    return bool(op["exclusive"] or op["reverse"] or (is_over_batch and may_be_one(x.shape[0])))
 
 
 def _sums_along_wrong_axis(op: Op) -> bool:
@@ -72,7 +68,7 @@ def _pads_wrongly(op: Op) -> bool:
     if paddings.constant is None or x.rank < 3 or x.dtype is I64:
         return False
     grows_batch = x.rank == GPU_RANK and bool(paddings.constant[0].any())
-    return not tfl.is_real(x.dtype) or (grows_batch and _may_be_one(x.shape[0]))
+    return not tfl.is_real(x.dtype) or (grows_batch and may_be_one(x.shape[0]))
 
 
 def _pads_rank_three(op: Op) -> bool:
@@ -80,7 +76,7 @@ def _pads_rank_three(op: Op) -> bool:
     return x.rank == 3 and paddings.constant is not None and (x.shape[0] != 1 or bool(paddings.constant[0].any()))
 
 
-def _padded_as_image(b: Builder, op: Op) -> Value:
+def _padded_as_image(b: Builder, op: Op) -> Value | list[Value]:
     """With a height of 1, as the convolution that often follows takes it."""
     x, paddings, *fill = op.operands
     amounts, (batch, *rest) = shapes.constant(paddings), op.result.shape
@@ -106,8 +102,14 @@ def _reversed_by_gather(b: Builder, op: Op) -> Value:
 
 
 def _is_odd_one_hot(op: Op) -> bool:
-    rank = op.operands[0].rank
-    return tfl.is_real(op.result.dtype) and (rank in (0, 3) or op["axis"] not in (-1, rank))
+    indices, _, *values = op.operands
+    if not tfl.is_real(op.result.dtype):
+        return False
+    return (
+        tfl.is_constant(indices)
+        or not all(map(tfl.is_constant, values))
+        or (indices.rank in (0, 3) or op["axis"] not in (-1, indices.rank))
+    )
 
 
 def _has_odd_filter(op: Op) -> bool:
@@ -153,16 +155,39 @@ def _cropped_afterwards(b: Builder, op: Op) -> Value | list[Value]:
 
 def _slopes_by_position(op: Op) -> bool:
     x, slopes = op.operands
-    return x.rank == GPU_RANK and isinstance(x.shape[0], int) and x.shape[0] > 1 and slopes.shape[-3:] == x.shape[1:]
+    if tfl.is_constant(x) or x.type.plain.shape != op.result.type.plain.shape:
+        return True
+    if x.rank != GPU_RANK or slopes.rank < 3 or may_be_one(x.shape[0]):
+        return False
+    return all(
+        dim == given or not isinstance(dim, int) for dim, given in zip(x.shape[1:], slopes.shape[-3:], strict=True)
+    )
 
 
 def _prelu_in_steps(b: Builder, op: Op) -> Value:
     x, slopes = op.operands
     below = tfl.build(b, "minimum", [x, tfl.constant(b, np.array(0, np.float32))], x.type)
-    parts = [tfl.build(b, "relu", [x], x.type), tfl.build(b, "mul", [below, slopes], x.type)]
-    return tfl.build(b, "add", parts, x.type)
+    parts = [tfl.build(b, "relu", [x], x.type), tfl.build(b, "mul", [below, slopes], op.result.type)]
+    return tfl.build(b, "add", parts, op.result.type)
 
 
+def _holds_a_scalar(op: Op) -> bool:
+    """A result that claims to be a scalar gets its shape only as the op runs."""
+    held = resources.held_type(op.operands[0])
+    return held is not None and held.shape == () and (*op.operands, *op.results)[1].rank == 0
+
+
+def _held_as_vector(b: Builder, op: Op) -> Value | list[Value]:
+    if op.results:
+        return with_unit_axes(b, tfl.build(b, "read_variable", op.operands, Type(op.result.dtype, (1,))), ())
+    op.set_operand(1, with_unit_axes(b, op.operands[1], (1,)))
+    return op.results
+
+
+_SCALAR_VARIABLE = Quirk(
+    "scalar variable", ("tfl.read_variable", "tfl.assign_variable"), "it does not compile",
+    _holds_a_scalar, _held_as_vector,
+)  # fmt: skip
 _ROWS = [
     Quirk(
         "update of a constant", ("tfl.dynamic_update_slice",), "it crashes",
@@ -201,7 +226,7 @@ _ROWS = [
         lambda op: op["batch_dims"] != 0 and op.operands[1].rank == 1, on_the_cpu,
     ),
     Quirk(
-        "one-hot layout", ("tfl.one_hot",), "only the last axis of a vector or matrix is encoded rightly",
+        "one-hot layout", ("tfl.one_hot",), "only the last axis of a computed vector or matrix is encoded rightly",
         _is_odd_one_hot, on_the_cpu,
     ),
     Quirk(
@@ -221,13 +246,17 @@ _ROWS = [
         _crops_wrongly, _cropped_afterwards,
     ),
     Quirk(
-        "slopes by position", ("tfl.prelu",), "with a batch, it does not compile",
+        "slopes by position", ("tfl.prelu",), "with a batch, or data that is constant or broadcast, it fails",
         _slopes_by_position, _prelu_in_steps,
     ),
 ]  # fmt: skip
 _ROWS = [row._replace(when=_taken(row.when)) for row in (*_ROWS, *gpu_fusions.ROWS, *gpu_quantized.ROWS)]
-_AFTER_QUANTIZATION = {"odd filter", *(row.name for row in gpu_quantized.ROWS)}  # a dequantised filter is computed
-QUIRKS = Quirks("the GPU accelerator", "LiteRT 2.4.1", _ROWS + gpu_arithmetic.ROWS)
+_AFTER_QUANTIZATION = {
+    "odd filter",
+    "unused part",
+    *(row.name for row in gpu_quantized.ROWS),
+}  # a dequantised filter is computed
+QUIRKS = Quirks("the GPU accelerator", "LiteRT 2.4.1", [*_ROWS, *gpu_arithmetic.ROWS, _SCALAR_VARIABLE])
 
 
 def rules_after_quantization() -> Rules:

@@ -3,34 +3,39 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from itertools import accumulate
 
 from atoll.dialects import tfl
-from atoll.ir import Op, Value
+from atoll.ir import Op, Shape, Type, Value
 from atoll.ir.rewrite import Rule
 from atoll.ops import Builder, shapes
 
-from ..gpu.support import obstacle
-from ..select import RESHAPES, indices
+from ..select import RESHAPES, indices, select_slice, with_unit_axes
 from ..subgraphs import shaping_operands
 from . import Quirk, gpu_arithmetic
-from .lifting import GPU_RANK, behind_barrier
+from .lifting import GPU_RANK, behind_barrier, on_the_cpu, result_behind_barrier
 
 PADS = ("tfl.pad", "tfl.padv2", "tfl.mirror_pad")
-_POOLS = ("tfl.max_pool_2d", "tfl.average_pool_2d")
+POOLS = ("tfl.max_pool_2d", "tfl.average_pool_2d")
+_RESIZES = ("tfl.resize_bilinear", "tfl.resize_nearest_neighbor")
 CONVOLUTIONS = ("tfl.conv_2d", "tfl.depthwise_conv_2d")
-_LAYERS = (*CONVOLUTIONS, "tfl.fully_connected", "tfl.transpose_conv")
+LAYERS = (*CONVOLUTIONS, "tfl.fully_connected", "tfl.transpose_conv")
 
 
-def _before_reshapes(x: Value) -> Value:
-    """The accelerator drops those that leave a tensor as it stores it."""
-    while (reshape := x.made_by(*RESHAPES)) and _same_image(reshape.operands[0], x):
-        x = reshape.operands[0]
+def before_reshapes(x: Value) -> Value:
+    while x.op and is_dropped(x.op):
+        x = x.op.operands[0]
     return x
+
+
+def is_dropped(op: Op) -> bool:
+    """Whether it is a reshape that leaves a tensor as the accelerator stores it."""
+    return op.name in RESHAPES and _same_image(op.operands[0], op.result)
 
 
 def _padding_before(x: Value) -> Op | None:
     """The op that the accelerator would take for the padding of a layer on `x`."""
-    x = _before_reshapes(x)
+    x = before_reshapes(x)
     if (joined := x.made_by("tfl.concatenation")) and len(joined.operands) == 2:
         return joined if any(shapes.is_filled_with(part, 0) for part in joined.operands) else None
     return x.made_by("tfl.pad", "tfl.padv2")
@@ -72,39 +77,26 @@ def _behind_barriers(needs_one: Callable[[Value], bool]) -> Rule:
     return rewrite
 
 
-def _would_be_fused_away(op: Op, x: Value) -> bool:
-    """Whether the accelerator would fuse `op` with what gives `x`, though `x` also has to leave the GPU."""
-    if x.op is None or len(x.uses) < 2:
-        return False
-    if op.name in _LAYERS:
-        is_fusible = x is op.operands[0] and (x.op.name in PADS or _is_affine(x.op))
-    else:
-        is_fusible = x.op.name in _LAYERS and _is_affine(op)
-    return is_fusible and all(obstacle(user) for user in x.uses if user is not op)
-
-
-def _is_affine(op: Op) -> bool:
-    return op.name in ("tfl.add", "tfl.mul") and any(map(tfl.is_constant, op.operands))
+def is_affine(op: Op) -> bool:
+    """Whether the accelerator takes it for a scale or a bias, as it does `x + x`."""
+    if op.name == "tfl.add" and op.operands[0] is op.operands[1]:
+        return True
+    return op.name in ("tfl.add", "tfl.mul") and sum(map(tfl.is_constant, op.operands)) == 1
 
 
 def _widens_channels(op: Op | None) -> bool:
     """Whether it is a scale or a bias that makes several channels of one."""
-    if op is None or not _is_affine(op):
+    if op is None or not is_affine(op):
         return False
     return any(not tfl.is_constant(x) and (1, *x.shape)[-1] == 1 != (1, *op.result.shape)[-1] for x in op.operands)
 
 
 def _is_widened(x: Value) -> bool:
-    return _widens_channels(_before_reshapes(x).op)
+    return _widens_channels(before_reshapes(x).op)
 
 
 def _is_from_layer(x: Value) -> bool:
-    return _before_reshapes(x).made_by(*_LAYERS) is not None
-
-
-def _apart_from_output(b: Builder, op: Op) -> list[Value]:
-    op.set_operands([behind_barrier(b, x) if _would_be_fused_away(op, x) else x for x in op.operands])
-    return op.results
+    return before_reshapes(x).made_by(*LAYERS) is not None
 
 
 def _repeats_operand(op: Op) -> bool:
@@ -121,29 +113,62 @@ def _with_distinct_operands(b: Builder, op: Op) -> list[Value]:
     return op.results
 
 
+def _may_be_the_whole(op: Op) -> bool:
+    """Whether a slice meets its source again, and is all of it at some sizes. The accelerator then drops the slice."""
+    whole, part = op.operands[0], op.result
+    if whole.type.is_static or whole.rank != part.rank or not any(user in whole.uses for user in part.uses):
+        return False
+    return all(dim == length for dim, length in zip(whole.shape, part.shape, strict=True) if isinstance(dim, int))
+
+
 def _joins_parts_of_one_split(op: Op) -> bool:
     split = op.operands[0].made_by("tfl.split", "tfl.split_v")
     return split is not None and all(part.op is split for part in op.operands)
 
 
 def _joined_otherwise(b: Builder, op: Op) -> Value | list[Value]:
-    """Neighbouring parts are a slice of the whole."""
-    first, *others = op.operands
-    assert first.op is not None
-    if first.op.name == "tfl.split" and op.result.type.is_static and op[tfl.ACTIVATION] == "NONE":
-        split_axis, whole = first.op.operands
+    """The parts become slices, and so do neighbouring parts together."""
+    first, split, joined = op.operands[0], op.operands[0].op, None
+    assert split is not None
+    if split.name == "tfl.split" and op.result.type.is_static and op[tfl.ACTIVATION] == "NONE":
+        split_axis, whole = split.operands
         axis = shapes.axis_of(op["axis"], whole.rank)
-        are_neighbours = op.operands == first.op.results[first.index : first.index + len(op.operands)]
+        are_neighbours = op.operands == split.results[first.index : first.index + len(op.operands)]
         if are_neighbours and shapes.axis_of(split_axis, whole.rank) == axis:
             start = shapes.with_dim((0,) * whole.rank, axis, first.index * first.shape[axis])
-            return tfl.build(b, "slice", [whole, indices(b, start), indices(b, op.result.shape)], op.result.type)
-    op.set_operands([behind_barrier(b, first), *others])
-    return op.results
+            joined = _slice(b, whole, start, op.result.type)
+    with b.at(split):
+        split.replace_with(_as_slices(b, split))
+    return joined or op.results
+
+
+def _as_slices(b: Builder, op: Op) -> list[Value]:
+    whole = op.operands[1 if op.name == "tfl.split" else 0]
+    is_unpack = op.name == "tfl.unpack"
+    given = op["axis"] if is_unpack else op.operands[0 if op.name == "tfl.split" else 2]
+    axis = shapes.axis_of(given, whole.rank)
+    lengths = [1 if is_unpack else part.shape[axis] for part in op.results]
+    if not shapes.is_fixed(lengths):
+        return on_the_cpu(b, op)
+    sizes, parts = list(map(shapes.static, lengths)), []
+    for part, size, start in zip(op.results, sizes, accumulate(sizes, initial=0), strict=False):
+        shape = shapes.with_dim(whole.shape, axis, size)
+        sliced = _slice(b, whole, shapes.with_dim((0,) * whole.rank, axis, start), Type(part.dtype, shape))
+        parts.append(with_unit_axes(b, sliced, part.shape))
+    return parts
+
+
+def _slice(b: Builder, x: Value, start: Shape, type: Type) -> Value:
+    lengths = [dim if isinstance(dim, int) else -1 for dim in type.shape or ()]
+    op = b.create("tf.Slice", [x, indices(b, start), indices(b, lengths)], [type])
+    with b.at(op):
+        select_slice(b, op)
+    return op.result
 
 
 ROWS = [
     Quirk(
-        "pool of padding", _POOLS, "the padding is left out of the windows",
+        "pool of padding", POOLS, "the padding is left out of the windows",
         _pools_padding, _behind_barriers(lambda x: True),
     ),
     Quirk(
@@ -151,11 +176,7 @@ ROWS = [
         lambda op: any(map(_is_filled_otherwise, op.operands)), _behind_barriers(_is_filled_otherwise),
     ),
     Quirk(
-        "output before a fusion", (*_LAYERS, "tfl.add", "tfl.mul"), "the output is fused away, and stays zero",
-        lambda op: any(_would_be_fused_away(op, x) for x in op.operands), _apart_from_output,
-    ),
-    Quirk(
-        "layer after a broadcast", _LAYERS, "a scale or bias that broadcasts the channels is folded into the layer",
+        "layer after a broadcast", LAYERS, "a scale or bias that broadcasts the channels is folded into the layer",
         lambda op: any(map(_is_widened, op.operands)), _behind_barriers(_is_widened),
     ),
     Quirk(
@@ -163,8 +184,20 @@ ROWS = [
         lambda op: any(map(_is_from_layer, op.operands)) and _widens_channels(op), _behind_barriers(_is_from_layer),
     ),
     Quirk(
+        "resize to the same size", _RESIZES, "the op before it gives no other op its result",
+        lambda op: op.result.shape == op.operands[0].shape, lambda b, op: op.operands[0],
+    ),
+    Quirk(
         "repeated operand", ("tfl.pack", "tfl.batch_matmul", "tfl.select_v2", "tfl.dynamic_update_slice"), "it crashes",
         _repeats_operand, _with_distinct_operands,
+    ),
+    Quirk(
+        "slice of the whole", ("tfl.slice", "tfl.strided_slice"), "an op that takes both does not compile",
+        _may_be_the_whole, result_behind_barrier,
+    ),
+    Quirk(
+        "unused part", ("tfl.unpack", "tfl.split", "tfl.split_v"), "it is written over another tensor, or crashes",
+        lambda op: not all(part.uses for part in op.results), _as_slices,
     ),
     Quirk(
         "joined parts of a split", ("tfl.concatenation",), "the two are taken to cancel",

@@ -17,22 +17,26 @@ BARRIER = "_barrier"
 Lift = Callable[[Builder, Op, int], list[Value]]  # gives the op's operands with so many more axes in front
 
 
-def on_four_axes(b: Builder, op: Op) -> Value:
+def on_four_axes(b: Builder, op: Op) -> list[Value]:
     """The one rank at which the accelerator agrees with itself about the layout."""
     return _lifted(b, op, GPU_RANK)
 
 
-def on_the_cpu(b: Builder, op: Op) -> Value:
+def on_the_cpu(b: Builder, op: Op) -> list[Value]:
     """By a rank that the accelerator declines, and that XNNPACK still takes."""
     return _lifted(b, op, GPU_RANK + 1)
 
 
-def _lifted(b: Builder, op: Op, rank: int) -> Value:
-    added = rank - max(op.operands[0].rank, op.result.rank)
-    copy = b.create(op.name, op.operands, [Type(op.result.dtype, (1,) * added + op.result.shape)], op.attrs.copy())
+def highest_rank(op: Op) -> int:
+    return max(op.operands[0].rank, op.results[0].rank)
+
+
+def _lifted(b: Builder, op: Op, rank: int) -> list[Value]:
+    added = rank - highest_rank(op)
+    copy = b.create(op.name, op.operands, [Type(y.dtype, (1,) * added + y.shape) for y in op.results], op.attrs.copy())
     with b.at(copy):
         copy.set_operands(_LIFTS.get(op.name, _elementwise)(b, copy, added))
-    return with_unit_axes(b, copy.result, op.result.shape)
+    return [with_unit_axes(b, new, old.shape) for new, old in zip(copy.results, op.results, strict=True)]
 
 
 def _leading(b: Builder, x: Value, added: int) -> Value:
@@ -49,8 +53,13 @@ def _select(b: Builder, op: Op, added: int) -> list[Value]:
 
 
 def _along_axis(b: Builder, op: Op, added: int) -> list[Value]:
-    x, axis = op.operands
-    return [_leading(b, x, added), indices(b, shapes.axis_of(axis, x.rank) + added)]
+    x, *others, axis = op.operands
+    return [_leading(b, x, added), *others, indices(b, shapes.axis_of(axis, x.rank) + added)]
+
+
+def _split(b: Builder, op: Op, added: int) -> list[Value]:
+    axis, x = op.operands
+    return [indices(b, shapes.axis_of(axis, x.rank) + added), _leading(b, x, added)]
 
 
 def _pad(b: Builder, op: Op, added: int) -> list[Value]:
@@ -82,9 +91,10 @@ def _update(b: Builder, op: Op, added: int) -> list[Value]:
 
 
 _LIFTS: dict[str, Lift] = {
-    **dict.fromkeys(("tfl.cumsum", "tfl.arg_max"), _along_axis),
+    **dict.fromkeys(("tfl.cumsum", "tfl.arg_max", "tfl.split_v"), _along_axis),
     **dict.fromkeys(("tfl.pad", "tfl.padv2", "tfl.mirror_pad"), _pad),
     "tfl.select_v2": _select,
+    "tfl.split": _split,
     "tfl.gather": _gather,
     "tfl.one_hot": _one_hot,
     "tfl.dynamic_update_slice": _update,
@@ -101,6 +111,10 @@ def behind_barrier(b: Builder, x: Value) -> Value:
         return with_unit_axes(b, detour, x.shape)
     column = tfl.build(b, "reshape", [x, indices(b, [-1, 1])], Type(x.dtype, (size, 1)))
     return tfl.build(b, "reshape", [transposed(b, column, [1, 0]), indices(b, dims)], x.type)
+
+
+def result_behind_barrier(b: Builder, op: Op) -> Value:
+    return behind_barrier(b, b.create(op.name, op.operands, [op.result.type], op.attrs).result)
 
 
 @RULES.on(*RESHAPES)

@@ -7,7 +7,7 @@ from atoll.ir import Op, rewrite
 from atoll.ops.builder import TrustingBuilder
 
 from ..select import select_each
-from . import gpu, lifting, xnnpack
+from . import gpu, gpu_seams, lifting, xnnpack
 
 
 def avoid_gpu_faults(module: Op) -> None:
@@ -19,6 +19,13 @@ def avoid_gpu_faults(module: Op) -> None:
 def avoid_quantized_gpu_faults(module: Op) -> None:
     for function in func.functions(module):
         rewrite(function, gpu.rules_after_quantization(), TrustingBuilder())
+
+
+def avoid_gpu_faults_at_seams(module: Op) -> None:
+    """A workaround that goes by way of the CPU makes new seams."""
+    while (quirks := gpu_seams.quirks(module)).occur_in(module):
+        for function in func.functions(module):
+            rewrite(function, quirks.rules(), TrustingBuilder())
 
 
 def avoid_xnnpack_faults(module: Op) -> None:
