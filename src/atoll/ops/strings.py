@@ -12,7 +12,7 @@ from . import shapes
 from .builder import Builder
 from .table import expands, shape_rule
 
-AT_RUN_TIME = "builtin ops cannot process strings", OUTSIDE
+AT_RUN_TIME = "stock ops cannot process strings", OUTSIDE
 
 
 shape_rule("AsString")(lambda x: x.shape)

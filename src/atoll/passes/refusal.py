@@ -66,17 +66,17 @@ def _explain(op: Op, reason: Undecided | Unsupported) -> tuple[str, str]:
     if not op.spec.registered:
         return f"this is a custom op{_nearest(op)}", _DEFINE_IT
     for words, cause in (
-        (("Example",), "builtin ops cannot parse serialised Examples"),
-        (("Save", "Restore"), "builtin ops cannot write or read a checkpoint"),
-        (("Jpeg", "Png", "Gif", "Bmp", "DecodeImage", "Wav"), "builtin ops cannot decode or encode files"),
+        (("Example",), "stock ops cannot parse serialised Examples"),
+        (("Save", "Restore"), "stock ops cannot write or read a checkpoint"),
+        (("Jpeg", "Png", "Gif", "Bmp", "DecodeImage", "Wav"), "stock ops cannot decode or encode files"),
         (("PyFunc",), "it calls Python, which a converted model cannot"),
-        (("Dataset", "Iterator", "Queue", "Reader"), "builtin ops cannot read datasets or queues"),
+        (("Dataset", "Iterator", "Queue", "Reader"), "stock ops cannot read datasets or queues"),
     ):
         if any(word in op.name for word in words):
             return cause, OUTSIDE
     if any(value.dtype.kind == "string" for value in (*op.operands, *op.results)):
-        return "builtin ops cannot process strings", OUTSIDE
-    return "atoll has no lowering of this op to builtin ops", OUTSIDE
+        return "stock ops cannot process strings", OUTSIDE
+    return "atoll has no lowering of this op to stock ops", OUTSIDE
 
 
 def _nearest(op: Op) -> str:

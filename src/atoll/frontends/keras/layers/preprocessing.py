@@ -19,8 +19,8 @@ from .core import EPSILON
 from .normalization import along_axes
 
 _CROSSING_KEY = 0xDECAFCAFFE  # the default of `tf.sparse.cross_hashed`
-REFUSED["TextVectorization"] = "builtin ops cannot split and standardise text"
-REFUSED["CategoryCrossing"] = "builtin ops cannot join text"
+REFUSED["TextVectorization"] = "stock ops cannot split and standardise text"
+REFUSED["CategoryCrossing"] = "stock ops cannot join text"
 
 
 @layer("Rescaling", keeps_mask=True)
