@@ -232,6 +232,15 @@ def list_with_three_open_sizes(tf, w, h, rows, table):
     return tf.reshape(seen.stack(), [seen.size(), tf.shape(table)[0], tf.shape(h)[0], 3])
 
 
+@case([(3, 2), (3, 1, 4)], checks=["iree"], h=[None, 2], x=[None, 1, 4])
+def two_slices_at_computed_places(tf, w, h, x):
+    def step(i, rows, state):
+        return i + 1, rows.write(3 - i, tf.gather(x, i, axis=2) + x[:, :, 3 - i] + state), tf.tanh(state) + state
+
+    first = 0, tf.TensorArray(tf.float32, 6, element_shape=[None, 1]), tf.zeros([tf.shape(h)[0], 1])
+    return tf.while_loop(lambda i, *_: tf.not_equal(i, 4), step, first)[1].stack()
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_case(tmp_path, name):
     given, checks = CASES[name]

@@ -235,13 +235,21 @@ class Emitter(ir.Builder):
         return self._dynamic_slice(x, starts, shape)
 
     def _dynamic_slice(self, x: Value, starts: Sequence[Dim], shape: Shape) -> Value:
-        first = self.sizes(starts) if is_fixed(starts) else self.concat(list(map(self._start, starts)), 0)
+        first = self._corner(starts)
         # Refinement finds the lengths only in limits of just this form.
         return self.op("real_dynamic_slice", [x, first, first + self.sizes(shape), self.sizes([1] * x.rank)], shape)
 
-    def _start(self, position: Dim) -> Value:
-        """It may change from step to step, which no size of a tensor may for XLA."""
-        return self.reshape(self.apply("maximum", self.size(position), 0), (1,))
+    def _corner(self, starts: Sequence[Dim]) -> Value:
+        """It may change from step to step, which no size of a tensor may for XLA.
+
+        It is a sum, since IREE mixes up two concatenations of computed scalars that begin alike.
+        """
+        corner = self.sizes([start if isinstance(start, int) else 0 for start in starts])
+        for axis, start in enumerate(starts):
+            if isinstance(start, Size):
+                unit = self.sizes([int(each == axis) for each in range(len(starts))])
+                corner += self.apply("maximum", self.size(start), 0) * unit
+        return corner
 
     def transpose(self, x: Value, order: Sequence[int]) -> Value:
         return self.op("transpose", [x], [x.shape[axis] for axis in order], permutation=integers(order))
