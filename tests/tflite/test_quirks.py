@@ -15,6 +15,7 @@ from tests.tflite.devices import COARSE, CURRENT, GPU, TFLITE_2_14, integers, lo
 ROWS, STEPS, IMAGE = normal(3, 5), normal(3, 2, 5), normal(1, 7, 6, 4)
 COLOURS = abs(normal(1, 4, 5, 3)) + 0.5
 SAME = {"strides": [1, 1, 1, 1], "padding": "SAME"}
+HALVED = {"strides": [1, 2, 2, 1], "padding": "SAME"}
 HALVING = {"ksize": [1, 3, 3, 1], "strides": [1, 2, 2, 1], "padding": "VALID"}
 INT8 = {"quantize": "int8", "float_ops": "refuse"}
 AROUND = [[0, 0], [1, 1], [1, 1], [0, 0]]
@@ -130,6 +131,8 @@ ON_GPU = {
     "joined parts of a split": [
         example(lambda b, x: [b.concat((y := b.op("Split", 1, x, num_split=3))[:2], 1), y[2]], normal(2, 12)),
         example(lambda b, x: b.concat(b.op("Split", 1, x, num_split=3)[::-1], 0), normal(2, 12)),
+        example(lambda b, x: b.ReverseV2(b.concat(b.op("Split", 1, x, num_split=3)[1:], 1), [1]), normal(2, 9)),
+        example(lambda b, x: b.concat(b.op("Split", 1, x, num_split=3)[1:], 1), normal(1, 9), open_axes=(0,)),
     ],
     "reversed channels": [example(lambda b, x: b.ReverseV2(x, [1]), ROWS)],
     "softmax of a vector": [example(lambda b, x: b.Softmax(x), ROWS[0])],
@@ -144,6 +147,11 @@ ON_GPU = {
     "odd filter": [
         example(lambda b, x: b.DepthwiseConv2dNative(x, normal(1, 1, 4, 2), **SAME), IMAGE),
         example(lambda b, x, weights: b.Conv2D(x, weights, **SAME), IMAGE, normal(3, 3, 2, 6)),
+    ],
+    "quantised 1x1 filter": [
+        example(lambda b, x: b.Conv2D(x, normal(1, 1, 4, 4) / 4, **HALVED), IMAGE / 2, **INT8),
+        example(lambda b, x: b.Conv2D(x, normal(1, 1, 2, 4) / 4, **SAME), IMAGE / 2, **INT8),
+        example(lambda b, x: b.Conv2D(x, normal(1, 1, 4, 4) / 4, **HALVED), IMAGE / 2, runtime="gpu", **INT8),
     ],
     "transposed convolution": [example(transposed, IMAGE)],
     "slopes by position": [

@@ -73,6 +73,15 @@ def odd_form_by_gathers(b: Builder, op: Op) -> Sequence[Value] | None:
     return None if is_taken else decompose(b, op)
 
 
+@RULES.on("tf.Conv2D")
+def strides_by_slice(b: Builder, op: Op) -> list[Value] | None:
+    """Once it is quantised, a 1x1 convolution is right only without strides."""
+    x, weights = op.operands
+    if weights.shape[:2] != (1, 1) or max(op["strides"]) == 1 or op["padding"] == "EXPLICIT" or is_open(op):
+        return None
+    return b.like(op, [b.StridedSlice(x, [0] * x.rank, x.shape, op["strides"]), weights], strides=[1] * x.rank)
+
+
 @RULES.on("tf.PadV2")
 def pad_by_concat(b: Builder, op: Op) -> Value | None:
     """The builtin is right only for floats, a constant fill, and the last three axes of an image."""

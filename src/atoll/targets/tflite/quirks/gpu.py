@@ -16,25 +16,17 @@ from ..select import indices, with_unit_axes
 from . import Quirk, Quirks, gpu_arithmetic, gpu_fusions, gpu_quantized
 from .gpu_arithmetic import LANES, may_be_one
 from .gpu_fusions import CONVOLUTIONS, PADS
-from .lifting import GPU_RANK, highest_rank, on_four_axes, on_the_cpu
-
-# Versions that every CPU runtime from 2.14 on has, and that the accelerator declines.
-_DECLINED = {"tfl.topk_v2": 2, "tfl.transpose_conv": 4, **dict.fromkeys(CONVOLUTIONS, 7)}
+from .lifting import DECLINED, GPU_RANK, highest_rank, in_declined_version, on_four_axes, on_the_cpu
 
 
 def _taken(condition: Callable[[Op], bool]) -> Callable[[Op], bool]:
     """A fault shows only in a rank and a version that the accelerator takes."""
 
     def holds(op: Op) -> bool:
-        is_declined = op.attrs.get(LEAST_VERSION, 1) >= _DECLINED.get(op.name, 99)
+        is_declined = op.attrs.get(LEAST_VERSION, 1) >= DECLINED.get(op.name, 99)
         return not is_declined and highest_rank(op) <= GPU_RANK and condition(op)
 
     return holds
-
-
-def _in_declined_version(b: Builder, op: Op) -> list[Value]:
-    op.attrs[LEAST_VERSION] = _DECLINED[op.name]
-    return op.results
 
 
 def _updates_first_axis(op: Op) -> bool:
@@ -141,7 +133,7 @@ def _crops_wrongly(op: Op) -> bool:
 
 def _cropped_afterwards(b: Builder, op: Op) -> Value | list[Value]:
     if (cropped := _cropped_rows(op)) is None or not op.result.type.is_static:
-        return _in_declined_version(b, op)
+        return in_declined_version(b, op)
     _, weights, x = op.operands[:3]
     shape = list(map(shapes.static, op.result.shape))
     whole = shape.copy()
@@ -235,11 +227,11 @@ _ROWS = [
     ),
     Quirk(
         "largest k", ("tfl.topk_v2",), "ties, infinities and some lengths of rows give other elements",
-        lambda op: tfl.is_real(op.operands[0].dtype), _in_declined_version,
+        lambda op: tfl.is_real(op.operands[0].dtype), in_declined_version,
     ),
     Quirk(
         "odd filter", CONVOLUTIONS, "a computed filter loses its groups, and a 1x1 depthwise one its multiplier",
-        _has_odd_filter, _in_declined_version,
+        _has_odd_filter, in_declined_version,
     ),
     Quirk(
         "transposed convolution", ("tfl.transpose_conv",), "with `SAME`, the image may be shifted by a row",
@@ -251,11 +243,8 @@ _ROWS = [
     ),
 ]  # fmt: skip
 _ROWS = [row._replace(when=_taken(row.when)) for row in (*_ROWS, *gpu_fusions.ROWS, *gpu_quantized.ROWS)]
-_AFTER_QUANTIZATION = {
-    "odd filter",
-    "unused part",
-    *(row.name for row in gpu_quantized.ROWS),
-}  # a dequantised filter is computed
+# A dequantised filter is computed, and a file that is only quantised has met no row before.
+_AFTER_QUANTIZATION = {"odd filter", "unused part", *(row.name for row in gpu_quantized.ROWS)}
 QUIRKS = Quirks("the GPU accelerator", "LiteRT 2.4.1", [*_ROWS, *gpu_arithmetic.ROWS, _SCALAR_VARIABLE])
 
 

@@ -121,25 +121,23 @@ def _may_be_the_whole(op: Op) -> bool:
     return all(dim == length for dim, length in zip(whole.shape, part.shape, strict=True) if isinstance(dim, int))
 
 
-def _joins_parts_of_one_split(op: Op) -> bool:
-    split = op.operands[0].made_by("tfl.split", "tfl.split_v")
-    return split is not None and all(part.op is split for part in op.operands)
+def _joins_of(split: Op) -> list[Op]:
+    """The concatenations of nothing but its parts."""
+    users = dict.fromkeys(user for part in split.results for user in part.uses)
+    return [op for op in users if op.name == "tfl.concatenation" and all(x.op is split for x in op.operands)]
 
 
-def _joined_otherwise(b: Builder, op: Op) -> Value | list[Value]:
-    """The parts become slices, and so do neighbouring parts together."""
-    first, split, joined = op.operands[0], op.operands[0].op, None
-    assert split is not None
-    if split.name == "tfl.split" and op.result.type.is_static and op[tfl.ACTIVATION] == "NONE":
-        split_axis, whole = split.operands
-        axis = shapes.axis_of(op["axis"], whole.rank)
+def _joined_by_slices(b: Builder, split: Op) -> list[Value]:
+    """Neighbouring parts are one slice of the whole."""
+    for op in _joins_of(split) if split.name == "tfl.split" else ():
+        (split_axis, whole), first = split.operands, op.operands[0]
+        axis = shapes.axis_of(split_axis, whole.rank)
         are_neighbours = op.operands == split.results[first.index : first.index + len(op.operands)]
-        if are_neighbours and shapes.axis_of(split_axis, whole.rank) == axis:
+        is_plain = op[tfl.ACTIVATION] == "NONE" and isinstance(first.shape[axis], int)
+        if are_neighbours and is_plain and shapes.axis_of(op["axis"], whole.rank) == axis:
             start = shapes.with_dim((0,) * whole.rank, axis, first.index * first.shape[axis])
-            joined = _slice(b, whole, start, op.result.type)
-    with b.at(split):
-        split.replace_with(_as_slices(b, split))
-    return joined or op.results
+            op.replace_with([_slice(b, whole, start, op.result.type)])
+    return _as_slices(b, split)
 
 
 def _as_slices(b: Builder, op: Op) -> list[Value]:
@@ -196,11 +194,11 @@ ROWS = [
         _may_be_the_whole, result_behind_barrier,
     ),
     Quirk(
-        "unused part", ("tfl.unpack", "tfl.split", "tfl.split_v"), "it is written over another tensor, or crashes",
-        lambda op: not all(part.uses for part in op.results), _as_slices,
+        "joined parts of a split", ("tfl.split", "tfl.split_v"), "it is taken to cancel with the concatenation",
+        lambda op: bool(_joins_of(op)), _joined_by_slices,
     ),
     Quirk(
-        "joined parts of a split", ("tfl.concatenation",), "the two are taken to cancel",
-        _joins_parts_of_one_split, _joined_otherwise,
+        "unused part", ("tfl.unpack", "tfl.split", "tfl.split_v"), "it is written over another tensor, or crashes",
+        lambda op: not all(part.uses for part in op.results), _as_slices,
     ),
 ]  # fmt: skip

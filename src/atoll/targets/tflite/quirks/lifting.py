@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from atoll.dialects import control, tfl
+from atoll.formats.tflite.versions import LEAST_VERSION
 from atoll.ir import Builder, Op, Rules, Type, Value
 from atoll.ir.types import I32
 from atoll.ops import shapes
@@ -13,6 +14,8 @@ from ..select import RESHAPES, as_constant_shape, indices, transposed, with_unit
 
 RULES = Rules()
 GPU_RANK = 4
+# Versions that every CPU runtime from 2.14 on has, and that the accelerator declines.
+DECLINED = {"tfl.topk_v2": 2, "tfl.transpose_conv": 4, "tfl.conv_2d": 7, "tfl.depthwise_conv_2d": 7}
 BARRIER = "_barrier"
 Lift = Callable[[Builder, Op, int], list[Value]]  # gives the op's operands with so many more axes in front
 
@@ -25,6 +28,11 @@ def on_four_axes(b: Builder, op: Op) -> list[Value]:
 def on_the_cpu(b: Builder, op: Op) -> list[Value]:
     """By a rank that the accelerator declines, and that XNNPACK still takes."""
     return _lifted(b, op, GPU_RANK + 1)
+
+
+def in_declined_version(b: Builder, op: Op) -> list[Value]:
+    op.attrs[LEAST_VERSION] = DECLINED[op.name]
+    return op.results
 
 
 def highest_rank(op: Op) -> int:
