@@ -94,7 +94,11 @@ def multiplied_channels(b, x):
     return b.DepthwiseConv2dNative(x, normal(3, 3, 8, 16) / 9, **SAME)
 
 
-@pytest.mark.parametrize("build", [network, multiplied_channels])
+def two_classes(b, x):
+    return b.reshape(b.Tile(x, [1, 8, 1, 1]), [1, -1]) @ (normal(8 * IMAGE.size, 2) / 500)
+
+
+@pytest.mark.parametrize("build", [network, multiplied_channels, two_classes])
 @pytest.mark.parametrize(
     "options",
     [

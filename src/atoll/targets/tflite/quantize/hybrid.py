@@ -23,6 +23,7 @@ from .weights import DENSE, Weights, after, dequantized, is_large, is_lookup, is
 
 _WIDE_ROW = 256  # elements, from which a scale and a zero point for each row of a table cost little
 _MANY_ROWS = 8  # of a layer's input, from which XNNPACK is faster with 8 bits than with 4
+_FEW_OUTPUTS = 4  # below which LiteRT's own kernel refuses 4 bits, and a GPU then does not compile the file
 _SHORT_TABLE = 4096  # rows, below which a table gains little by 4 bits
 _MOST_LOSS = 0.2  # of 4-bit weights, against their mean magnitude. Normal noise loses 0.11.
 
@@ -61,6 +62,8 @@ def _why_8_bits(users: Sequence[Op], weights: Weights, for_speed: bool) -> str |
     count, depth = constant(source).shape
     if depth % blocks.SIZE:
         return f"its inputs are no multiple of {blocks.SIZE}"
+    if layers and count < _FEW_OUTPUTS:
+        return f"it has fewer than {_FEW_OUTPUTS} outputs"
     if not layers and count < _SHORT_TABLE:
         return "a short table gains little"
     if for_speed and layers and all(_least_size(op.operands[0]) >= _MANY_ROWS * depth for op in layers):
