@@ -57,6 +57,7 @@ def positives(b, x):
 WHOLE = {
     "upsampling": (upsampled, IMAGE),
     "strided 1x1": (lambda b, x: b.Conv2D(x, normal(1, 1, 3, 4), strides=[1, 3, 2, 1], padding="SAME"), IMAGE),
+    "empty update": (lambda b, x: b.XlaDynamicUpdateSlice(x, ROWS[:, :0], [0, b.cast(x[0, 0] > 0, I32)]) * 2, ROWS),
     "six axes": (on_six_axes, IMAGE),
     "int64": (with_int64, ROWS),
     "loop": (recurrent, normal(100, 2, 5)),

@@ -134,6 +134,16 @@ ON_GPU = {
         example(lambda b, x: b.ReverseV2(b.concat(b.op("Split", 1, x, num_split=3)[1:], 1), [1]), normal(2, 9)),
         example(lambda b, x: b.concat(b.op("Split", 1, x, num_split=3)[1:], 1), normal(1, 9), open_axes=(0,)),
     ],
+    "extreme of a sum": [
+        example(lambda b, x: [b.Min(b.Abs(x) + b.Exp(x), 1), b.Max(-b.Abs(x) + -b.Exp(x), 0)], ROWS),
+        example(lambda b, x: b.Min(b.Abs(x) + b.Exp(x), [1, 2]), IMAGE, open_axes=(0,)),
+        example(lambda b, x: b.MaxPool(-b.Abs(x) + -b.Exp(x), **HALVING), IMAGE[:, :3, :3]),
+    ],
+    "long third axis": [
+        example(lambda b, x: b.Sum(x, [0, 1, 2]), normal(1, 2, 600)),
+        example(lambda b, x: [b.Mean(x, [0, 1, 2, 3]), b.Max(x, [2, 1, 0], keep_dims=True)], normal(1, 130, 3, 2)),
+        example(lambda b, x: b.Any(x > 2, [0, 1, 2]), normal(1, 1, 600), open_axes=(0, 1)),
+    ],
     "reversed channels": [example(lambda b, x: b.ReverseV2(x, [1]), ROWS)],
     "softmax of a vector": [example(lambda b, x: b.Softmax(x), ROWS[0])],
     "gather by batch": [example(lambda b, x, i: b.GatherV2(x, i, 1, batch_dims=1), ROWS, np.int32([4, 0, 2]))],

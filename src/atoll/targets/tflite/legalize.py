@@ -40,7 +40,8 @@ def _gpu() -> Capabilities:
     from .gpu import moves, rules
 
     cpu = _litert()
-    return cpu._replace(rules=driver.TIDYING + narrowing.RULES + moves.RULES + rules.RULES + cpu.rules)
+    own = narrowing.RULES + moves.RULES + rules.RULES
+    return cpu._replace(rules=driver.TIDYING + empty_tensors.RULES + own + cpu.rules)
 
 
 def _micro() -> Capabilities:

@@ -13,7 +13,7 @@ from atoll.ir.types import I64
 from atoll.ops import Builder, shapes
 
 from ..select import indices, with_unit_axes
-from . import Quirk, Quirks, gpu_arithmetic, gpu_fusions, gpu_quantized
+from . import Quirk, Quirks, gpu_arithmetic, gpu_fusions, gpu_quantized, gpu_reductions
 from .gpu_arithmetic import LANES, may_be_one
 from .gpu_fusions import CONVOLUTIONS, PADS
 from .lifting import DECLINED, GPU_RANK, highest_rank, in_declined_version, on_four_axes, on_the_cpu
@@ -242,7 +242,8 @@ _ROWS = [
         _slopes_by_position, _prelu_in_steps,
     ),
 ]  # fmt: skip
-_ROWS = [row._replace(when=_taken(row.when)) for row in (*_ROWS, *gpu_fusions.ROWS, *gpu_quantized.ROWS)]
+_ROWS += [*gpu_fusions.ROWS, *gpu_reductions.ROWS, *gpu_quantized.ROWS]
+_ROWS = [row._replace(when=_taken(row.when)) for row in _ROWS]
 # A dequantised filter is computed, and a file that is only quantised has met no row before.
 _AFTER_QUANTIZATION = {"odd filter", "unused part", *(row.name for row in gpu_quantized.ROWS)}
 QUIRKS = Quirks("the GPU accelerator", "LiteRT 2.4.1", [*_ROWS, *gpu_arithmetic.ROWS, _SCALAR_VARIABLE])

@@ -19,9 +19,9 @@ from . import Quirk, Quirks, is_above_zero
 from .gpu import QUIRKS
 from .gpu_arithmetic import DIVISIONS, lanes_reach_a_sum
 from .gpu_fusions import LAYERS, PADS, POOLS, before_reshapes, is_affine, is_dropped
+from .gpu_reductions import REDUCTIONS
 from .lifting import behind_barrier, result_behind_barrier
 
-_REDUCTIONS = (*(f"tfl.{name}" for name in ("sum", "mean", "reduce_max", "reduce_min", "reduce_prod")), POOLS[1])
 _FUSED_WITH_NEXT = (*LAYERS, *PADS, "tfl.add", "tfl.mul", "tfl.concatenation")
 
 
@@ -51,7 +51,7 @@ def _may_fuse(op: Op, user: Op) -> bool:
         return True
     if is_affine(op) or op.name in PADS or _pads_by_joining(op):
         return _leads_to_a_layer(user)
-    return op.name == "tfl.add" and user.name in _REDUCTIONS
+    return op.name == "tfl.add" and user.name in (*REDUCTIONS, "tfl.average_pool_2d")
 
 
 def _pads_by_joining(op: Op) -> bool:
