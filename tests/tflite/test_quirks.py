@@ -124,10 +124,6 @@ ON_GPU = {
         example(lambda b, x: b.Pack(y := x + 1, x * 2, y), np.int32(7)),
     ],
     "resize to the same size": [example(lambda b, x: [y := b.Tanh(x), -b.ResizeBilinear(y, [7, 6])], IMAGE)],
-    "slice of the whole": [
-        example(lambda b, x: b.concat([x[:1], x], 0), ROWS[:1], open_axes=(0,)),
-        example(lambda b, x: x - x[:, :1], STEPS[:1, :1], open_axes=(0, 1)),
-    ],
     "joined parts of a split": [
         example(lambda b, x: [b.concat((y := b.op("Split", 1, x, num_split=3))[:2], 1), y[2]], normal(2, 12)),
         example(lambda b, x: b.concat(b.op("Split", 1, x, num_split=3)[::-1], 0), normal(2, 12)),
@@ -226,6 +222,15 @@ AT_SEAMS = {
         example(lambda b, x: [y := x + b.Tanh(x), b.Mean(y, [1, 2])], IMAGE),
         example(lambda b, x: b.cond(b.Sum(z := (y := x @ ROWS.T) * 3, [0, 1]) > 0, lambda: [y], lambda: [z]), ROWS),
         example(needed_after_the_cpu, IMAGE),
+    ],
+    "slice of the whole": [
+        example(lambda b, x: b.concat([x[:1], x], 0), ROWS[:1], open_axes=(0,)),
+        example(lambda b, x: x - x[:, :1], STEPS[:1, :1], open_axes=(0, 1)),
+        example(lambda b, x: [y := b.Tanh(x), b.slice(y, 0, 0, 1)], ROWS[0, :1], open_axes=(0,)),
+        example(
+            lambda b, x: [y := b.Tanh(x), b.Cumsum(b.slice(y, 0, 0, 1), 1, reverse=True)], ROWS[:1], open_axes=(0,)
+        ),
+        example(lambda b, x: [y := b.Tanh(x), -b.ResizeBilinear(y, [1, 6])], IMAGE[:, :1], open_axes=(1,)),
     ],
     "divisor from the CPU": [example(divided_after_the_cpu, ROWS)],
     "wide input of a body": [example(counted_in_int64, ROWS, np.int64(3))],

@@ -13,11 +13,11 @@ from atoll.ops import Builder, shapes
 from ..select import RESHAPES, indices, select_slice, with_unit_axes
 from ..subgraphs import shaping_operands
 from . import Quirk, gpu_arithmetic
-from .lifting import GPU_RANK, behind_barrier, on_the_cpu, result_behind_barrier
+from .lifting import GPU_RANK, behind_barrier, on_the_cpu
 
 PADS = ("tfl.pad", "tfl.padv2", "tfl.mirror_pad")
 POOLS = ("tfl.max_pool_2d", "tfl.average_pool_2d")
-_RESIZES = ("tfl.resize_bilinear", "tfl.resize_nearest_neighbor")
+RESIZES = ("tfl.resize_bilinear", "tfl.resize_nearest_neighbor")
 CONVOLUTIONS = ("tfl.conv_2d", "tfl.depthwise_conv_2d")
 LAYERS = (*CONVOLUTIONS, "tfl.fully_connected", "tfl.transpose_conv")
 
@@ -113,14 +113,6 @@ def _with_distinct_operands(b: Builder, op: Op) -> list[Value]:
     return op.results
 
 
-def _may_be_the_whole(op: Op) -> bool:
-    """Whether a slice meets its source again, and is all of it at some sizes. The accelerator then drops the slice."""
-    whole, part = op.operands[0], op.result
-    if whole.type.is_static or whole.rank != part.rank or not any(user in whole.uses for user in part.uses):
-        return False
-    return all(dim == length for dim, length in zip(whole.shape, part.shape, strict=True) if isinstance(dim, int))
-
-
 def _joins_of(split: Op) -> list[Op]:
     """The concatenations of nothing but its parts."""
     users = dict.fromkeys(user for part in split.results for user in part.uses)
@@ -182,16 +174,12 @@ ROWS = [
         lambda op: any(map(_is_from_layer, op.operands)) and _widens_channels(op), _behind_barriers(_is_from_layer),
     ),
     Quirk(
-        "resize to the same size", _RESIZES, "the op before it gives no other op its result",
+        "resize to the same size", RESIZES, "the op before it gives no other op its result",
         lambda op: op.result.shape == op.operands[0].shape, lambda b, op: op.operands[0],
     ),
     Quirk(
         "repeated operand", ("tfl.pack", "tfl.batch_matmul", "tfl.select_v2", "tfl.dynamic_update_slice"), "it crashes",
         _repeats_operand, _with_distinct_operands,
-    ),
-    Quirk(
-        "slice of the whole", ("tfl.slice", "tfl.strided_slice"), "an op that takes both does not compile",
-        _may_be_the_whole, result_behind_barrier,
     ),
     Quirk(
         "joined parts of a split", ("tfl.split", "tfl.split_v"), "it is taken to cancel with the concatenation",

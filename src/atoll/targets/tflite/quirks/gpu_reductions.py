@@ -10,7 +10,7 @@ from ..select import indices
 from . import Quirk
 from .gpu_arithmetic import LANES
 from .gpu_fusions import before_reshapes
-from .lifting import behind_barrier
+from .lifting import data_behind_barrier
 
 _EXTREMES = ("tfl.reduce_max", "tfl.reduce_min")
 REDUCTIONS = (*_EXTREMES, "tfl.sum", "tfl.mean", "tfl.reduce_prod", "tfl.reduce_any", "tfl.reduce_all")
@@ -25,11 +25,6 @@ def _is_of_a_sum(op: Op) -> bool:
         return False
     pairs = zip(*(shapes.pad_rank(x.shape, total.rank) for x in add.operands), strict=True)
     return all(first == second or not shapes.is_fixed([first, second]) for first, second in pairs)
-
-
-def _apart_from_sum(b: Builder, op: Op) -> list[Value]:
-    op.set_operand(0, behind_barrier(b, op.operands[0]))
-    return op.results
 
 
 def _deep_axis(op: Op) -> int | None:
@@ -62,7 +57,7 @@ def _deep_axis_first(b: Builder, op: Op) -> list[Value]:
 ROWS = [
     Quirk(
         "extreme of a sum", _EXTREMES, "the first element is taken without its summand",
-        _is_of_a_sum, _apart_from_sum,
+        _is_of_a_sum, data_behind_barrier,
     ),
     Quirk(
         "long third axis", REDUCTIONS, "its workgroup is too deep to run",

@@ -18,9 +18,9 @@ from ..subgraphs import reshaped_like
 from . import Quirk, Quirks, is_above_zero
 from .gpu import QUIRKS
 from .gpu_arithmetic import DIVISIONS, lanes_reach_a_sum
-from .gpu_fusions import LAYERS, PADS, POOLS, before_reshapes, is_affine, is_dropped
+from .gpu_fusions import LAYERS, PADS, POOLS, RESIZES, before_reshapes, is_affine, is_dropped
 from .gpu_reductions import REDUCTIONS
-from .lifting import behind_barrier, result_behind_barrier
+from .lifting import behind_barrier, data_behind_barrier, result_behind_barrier
 
 _FUSED_WITH_NEXT = (*LAYERS, *PADS, "tfl.add", "tfl.mul", "tfl.concatenation")
 
@@ -78,6 +78,18 @@ def _apart_from_user(partitions: Partitions, b: Builder, op: Op) -> list[Value]:
     return op.results
 
 
+def _may_be_dropped_wrongly(partitions: Partitions, op: Op) -> bool:
+    """The accelerator drops a slice or resize that changes nothing at the sizes given, and may lose its source."""
+    source, result = op.operands[0], op.result
+    if source.type.is_static or len(source.uses) < 2 or source.rank != result.rank:
+        return False
+    if any(isinstance(dim, int) and dim != new for dim, new in zip(source.shape, result.shape, strict=True)):
+        return False
+    if op.name in RESIZES or any(user in source.uses for user in result.uses):
+        return partitions.together(op, op)
+    return partitions.together(op, source.op) and not all(partitions.together(op, user) for user in result.uses)
+
+
 def _divides_by_fresh_lanes(partitions: Partitions, op: Op) -> bool:
     """A divisor that was kept above zero before it came to the accelerator has zeros in its unused lanes again."""
     divisor = op.operands[1]
@@ -116,6 +128,10 @@ def quirks(module: Op) -> Quirks:
         Quirk(
             "output before a fusion", _FUSED_WITH_NEXT, "its result is fused away, though it is needed elsewhere",
             lambda op: _fusing_user(partitions, op) is not None, partial(_apart_from_user, partitions),
+        ),
+        Quirk(
+            "slice of the whole", ("tfl.slice", "tfl.strided_slice", *RESIZES), "its source is lost to other ops",
+            partial(_may_be_dropped_wrongly, partitions), data_behind_barrier,
         ),
         Quirk(
             "divisor from the CPU", DIVISIONS, "the next layer or sum gives NaN",

@@ -121,6 +121,11 @@ def behind_barrier(b: Builder, x: Value) -> Value:
     return tfl.build(b, "reshape", [transposed(b, column, [1, 0]), indices(b, dims)], x.type)
 
 
+def data_behind_barrier(b: Builder, op: Op) -> list[Value]:
+    op.set_operand(0, behind_barrier(b, op.operands[0]))
+    return op.results
+
+
 def result_behind_barrier(b: Builder, op: Op) -> Value:
     return behind_barrier(b, b.create(op.name, op.operands, [op.result.type], op.attrs).result)
 
