@@ -45,7 +45,7 @@ class Quirks(NamedTuple):
         return next((row for row in self.rows if row.affects(op)), None)
 
     def occur_in(self, root: Op) -> bool:
-        return any(row.affects(op) for row in self.rows if row.ops for op in root.walk(*row.ops))
+        return any(any(map(row._holds, root.walk(*row.ops))) for row in self.rows if row.ops)
 
 
 def always(op: Op) -> bool:

@@ -61,7 +61,9 @@ def _pads_by_joining(op: Op) -> bool:
 def _fusing_user(partitions: Partitions, op: Op) -> Op | None:
     """The one op that takes a result on the accelerator and is fused with it there, though the result also leaves."""
     x = op.result
-    if len(x.uses) < 2 or not any(_may_fuse(op, user) for user in _consumers(x)):
+    if len(x.uses) < 2 or op.attrs.get(tfl.ACTIVATION, "NONE") != "NONE":
+        return None
+    if not any(_may_fuse(op, user) for user in _consumers(x)):
         return None
     staying = [user for user in x.uses if partitions.together(op, user)]
     if len(staying) != 1:
