@@ -147,6 +147,14 @@ def constant(b: Builder, array: Array, made_from: Value | None = None) -> Value:
     return op.results[0]
 
 
+def stored_constant(b: Builder, array: Array, dtype: DType) -> Value:
+    """The integers of a quantised constant."""
+    type = Type(dtype, array.shape)
+    value = b.create(QCONST, (), (type,), {"qtype": type, "value": array}).result
+    value.constant = array
+    return value
+
+
 def is_constant(value: Value) -> bool:
     """Whether the file holds it. A runtime takes float16 weights for constants too, though an op widens them."""
     if (widening := value.made_by("tfl.dequantize")) and widening.operands[0].dtype is t.F16:

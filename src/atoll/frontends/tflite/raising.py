@@ -14,6 +14,7 @@ from atoll.passes.control_flow.inline import inline
 from atoll.passes.refusal import refuse
 
 from . import lstm, suppression  # noqa: F401
+from .screened import undo_screening
 from .to_tf import FORMULAS, in_tf
 
 _RENAMED = {tfl.WHILE: control.WHILE, tfl.IF: control.IF, tfl.YIELD: control.YIELD}
@@ -22,6 +23,7 @@ _RENAMED = {tfl.WHILE: control.WHILE, tfl.IF: control.IF, tfl.YIELD: control.YIE
 @module_pass("tfl-raise-to-tf")
 def raise_to_tf(module: Op) -> None:
     """Raises each builtin to tf ops. Quantised tensors become the integers that are stored for them."""
+    undo_screening(module)
     _list_initializers(module)
     failures: Failures = {}
     with Builder() as b:

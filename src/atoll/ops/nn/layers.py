@@ -36,6 +36,8 @@ layer("_SequenceRnn", "x h weights recurrent bias", activation="Tanh")
 layer("_LastStep", "y first")
 layer("_LayerNorm", "x scale bias", epsilon=1e-3)
 layer("_Attention", "queries keys values mask", scale=1.0)
+declare("_HybridDense", {"x": "T", "integers": "Tintegers"}, {"y": "T"}, scale=1.0)
+traits(Trait.LAYER, "_HybridDense")
 traits(Trait.ALONG_LAST_AXIS, "_LayerNorm")
 for _name in ("_Gelu", "_HardSwish", "_PRelu"):
     elementwise(_name)
@@ -51,6 +53,17 @@ def _gelu(b: Builder, x: Value, *, approximate: bool) -> Value:
 @fallback("_HardSwish")
 def _hard_swish(b: Builder, x: Value) -> Value:
     return x * b.Relu6(x + 3) * (1 / 6)
+
+
+@shape_rule("_HybridDense")
+def _hybrid_dense_shape(x: Value, integers: Value) -> Shape:
+    return (*x.shape[:-1], integers.shape[0])
+
+
+@fallback("_HybridDense")
+def _hybrid_dense(b: Builder, x: Value, integers: Value, *, scale: float) -> Value:
+    """A kernel may round each row of `x` to 256 levels that span it and zero."""
+    return b.BatchMatMulV2(x, b.cast(integers, x.dtype), adj_y=True) * scale
 
 
 @fallback("_PRelu")

@@ -143,6 +143,7 @@ _OTHERS = {
     "ScatterNd": Kernel(_NUMBERS, SECOND),
     **{f"UnsortedSegment{name}": Kernel((F32, I32), FIRST) for name in ("Sum", "Prod", "Max", "Min")},
     "BatchMatMulV2": Kernel(_FLOAT, max_rank=5),
+    "_HybridDense": Kernel(_FLOAT, takes=lambda op: op.operands[1].made_by("tf.Const") is not None),
     "Conv2D": Kernel(_FLOAT, takes=_is_channels_last),
     "DepthwiseConv2dNative": Kernel(_FLOAT, takes=_is_channels_last),
     "Conv3D": Kernel(_FLOAT, takes=_is_ungrouped),

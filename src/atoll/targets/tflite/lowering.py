@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 
+from atoll.frontends.tflite.screened import undo_screening
 from atoll.ir import UsageError
 from atoll.ir.passes import Pass
 from atoll.passes.cse import cse
@@ -26,7 +27,7 @@ from .fuse import fuse
 from .legalize import legalize
 from .lstm import fuse_lstms, renew_state
 from .micro import require_elements, require_fixed_shapes
-from .packing import pack_weights_once
+from .packing import pack_weights_once, restore_layers
 from .quirks.passes import (
     avoid_gpu_faults,
     avoid_gpu_faults_at_seams,
@@ -35,6 +36,7 @@ from .quirks.passes import (
     unfuse_transposed_convolutions,
 )
 from .rescale import scale_next_layers
+from .screening import leave_fallbacks_unpacked, screen_logits
 from .select import select_builtins
 from .state import lower_state
 from .subgraphs import copy_dynamic_outputs, guard_loops, isolate_subgraphs
@@ -75,6 +77,7 @@ def _for_litert(options: Options) -> list[Pass]:
         avoid_gpu_faults_at_seams,
         first_shapes.store_first_shapes,
         protect_aliases,
+        leave_fallbacks_unpacked,
         *withholding,
     ]
 
@@ -84,7 +87,9 @@ def _preparing_for_cpu(options: Options) -> list[Pass]:
     in_float = options.quantize not in ("int8", "int16x8")
     padding = [_fixing_shapes(options, "--pad-outputs")] if options.pad_outputs else []
     layers = [find_layers, *([find_layer_norms] if in_float else [])]
-    return [*padding, unroll_loops, lower_state, *layers, functools.partial(shape_attention, in_float=in_float)]
+    screening = [] if options.quantize or options.no_screening else [screen_logits]
+    shaping = functools.partial(shape_attention, in_float=in_float)
+    return [*padding, unroll_loops, lower_state, *layers, *screening, shaping]
 
 
 def _preparing_for_gpu(options: Options) -> list[Pass]:
@@ -133,7 +138,16 @@ def amending(options: Options) -> list[Pass]:
     from .quantize.preparation import reopen
 
     avoiding, withholding = _gpu_safety(options)
-    return [reopen, *quantizing, *avoiding, *_TO_SUBGRAPHS, protect_aliases, *withholding]
+    return [
+        undo_screening,
+        reopen,
+        restore_layers,
+        *quantizing,
+        *avoiding,
+        *_TO_SUBGRAPHS,
+        protect_aliases,
+        *withholding,
+    ]
 
 
 def _gpu_safety(options: Options) -> tuple[list[Pass], list[Pass]]:
@@ -159,6 +173,6 @@ def _quantization(options: Options) -> tuple[list[Pass], list[Pass]]:
     """The passes on `tf` ops, and those on builtins."""
     if all(getattr(options, name) is None for name in ("quantize", *REFINEMENTS)):
         return [], []
-    from . import quantize
+    from .quantize.passes import passes
 
-    return quantize.passes(options)
+    return passes(options)

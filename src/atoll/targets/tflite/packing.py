@@ -91,3 +91,26 @@ def _without_packing(b: Builder, op: Op) -> Value:
     if op[tfl.ACTIVATION] == "RELU":
         y = tfl.build(b, "relu", [y], y.type)
     return _reshaped(b, y, op.result)
+
+
+def restore_layers(module: Op) -> None:
+    """Undoes `_without_packing` in a file that was read, so that the quantiser meets the weights in a layer."""
+    for op in module.walk("tfl.sum", "tfl.transpose"):
+        product = op.operands[0].made_by("tfl.mul" if op.name == "tfl.sum" else "tfl.batch_matmul")
+        if product and product.result.sole_user and _is_unpacked_layer(product, op):
+            b, (weights, x) = Builder(op), product.operands
+            type, attrs = Type(F32, (x.shape[0], weights.shape[0])), {tfl.ACTIVATION: "NONE"}
+            y = tfl.build(b, _DENSE[4:], [x, weights, tfl.no_value(b)], type, **attrs)
+            op.replace_with([_reshaped(b, y, op.result)])
+            product.erase()
+
+
+def _is_unpacked_layer(product: Op, last: Op) -> bool:
+    (weights, x), axes = product.operands, last.operands[1].constant
+    if weights.dtype is not F32 or _bytes(weights) < MIN_BYTES or not x.type.is_static or axes is None:
+        return False
+    if not weights.rank == x.rank == 2 or weights.shape[1] != x.shape[1]:
+        return False
+    if product.name == "tfl.mul":
+        return x.shape[0] == 1 and axes.tolist() == [1] and product[tfl.ACTIVATION] == "NONE"
+    return bool(axes.tolist() == [1, 0] and product["adj_y"] and not product["adj_x"])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from atoll.dialects import tf, tfl
+from atoll.dialects import quant, tf, tfl
 from atoll.frontends.tflite.equivalents import EQUIVALENTS
 from atoll.ir import Builder, Dim, Op, PartialShape, Type, Undecided, Value, function_pass, remove_dead_ops
 from atoll.ir import types as t
@@ -140,6 +140,17 @@ def _matmul(b: Builder, op: Op) -> None:
         x = transposed(b, x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
     weights = transposed(b, y, (0, 1) if op["adj_y"] else (1, 0))
     attrs = {"keep_num_dims": x.rank > 2, "weights_format": "DEFAULT", **_NO_ACTIVATION}
+    become(op, [x, weights, tfl.no_value(b)], "fully_connected", **attrs)
+
+
+@_selects("_HybridDense")
+def _hybrid_dense(b: Builder, op: Op) -> None:
+    x, integers = op.operands
+    assert integers.op is not None
+    dtype = quant.Uniform(t.I8, (op["scale"],), (0,), narrow=True).dtype
+    with b.at(integers.op):  # for all its users
+        weights = tfl.stored_constant(b, shapes.constant(integers), dtype)
+    attrs = {"asymmetric_quantize_inputs": True, "keep_num_dims": x.rank > 2, **_NO_ACTIVATION}
     become(op, [x, weights, tfl.no_value(b)], "fully_connected", **attrs)
 
 

@@ -11,7 +11,6 @@ from atoll.ir.types import F32, I8, I16, U8
 
 from .integers import parameters_of, quantized
 from .kernels import KERNELS, finest_scale
-from .parameters import stored_constant
 
 IO_TYPES = {dtype.label: dtype for dtype in (F32, I8, U8, I16)}
 RULES, VOLATILE = Rules(), Rules()
@@ -120,4 +119,4 @@ def moved_constant(b: Builder, op: Op) -> Value | None:
         return None
     array = source["value"]
     moved = array.reshape(op.result.shape) if op.name == "tfl.reshape" else array.transpose(order["value"])
-    return stored_constant(b, moved, op.result.dtype)
+    return tfl.stored_constant(b, moved, op.result.dtype)

@@ -45,6 +45,14 @@ def balance_for(matrix: Array) -> Balance | None:
     return _balance_of(_some_rows(matrix, _MANY_RUNS))
 
 
+def standardizing(matrix: Array) -> Balance:
+    """Gives all columns about the same spread, around zero."""
+    rows = _some_rows(matrix, _MANY_RUNS)
+    spreads = rows.std(0)
+    usual = np.median(spreads) or 1
+    return Balance(rows.mean(0), usual / spreads.clip(usual / _MOST_GAIN))
+
+
 def _balance_of(rows: Array) -> Balance | None:
     means, spreads = rows.mean(0), rows.std(0)
     usual = np.sort(spreads)[len(spreads) // 2]

@@ -10,7 +10,7 @@ import numpy as np
 
 from atoll.dialects import tfl
 from atoll.dialects.quant import Uniform
-from atoll.ir import Array, Builder, DType, Type, Value
+from atoll.ir import Array, Builder, DType, Value
 from atoll.ir.pages import release_pages
 from atoll.ir.types import I8, I16
 
@@ -144,13 +144,6 @@ def in_slabs(array: Array, dtype: DType, convert: Callable[..., Array], *paramet
     return result
 
 
-def stored_constant(b: Builder, array: Array, dtype: DType) -> Value:
-    type = Type(dtype, array.shape)
-    value = b.create(tfl.QCONST, (), (type,), {"qtype": type, "value": array}).result
-    value.constant = array
-    return value
-
-
 def encoded(array: Array, uniform: Uniform) -> Array:
     return in_slabs(array, uniform.storage, uniform.steps, *uniform.parameters(array.ndim))
 
@@ -166,4 +159,4 @@ def encoded_weights(weights: Array, uniform: Uniform) -> Array:
 
 
 def quantized_constant(b: Builder, array: Array, uniform: Uniform) -> Value:
-    return stored_constant(b, encoded(array, uniform), uniform.dtype)
+    return tfl.stored_constant(b, encoded(array, uniform), uniform.dtype)

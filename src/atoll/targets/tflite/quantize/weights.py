@@ -20,7 +20,7 @@ from ..fuse import LAYERS
 from . import matrices
 from .matrices import Balance
 from .moments import Moments
-from .parameters import Range, encoded, encoded_weights, in_slabs, per_channel, stored_constant, weight_scales
+from .parameters import Range, encoded, encoded_weights, in_slabs, per_channel, weight_scales
 
 Made = TypeVar("Made")
 DENSE = "tfl.fully_connected"
@@ -120,7 +120,7 @@ class Weights:
     def _placed(self, value: Value, stored: Array, dtype: DType) -> Value:
         """A quantised constant that is available wherever `value` is."""
         if (value, dtype) not in self._made:
-            self._made[value, dtype] = stored_constant(after(value), stored, dtype)
+            self._made[value, dtype] = tfl.stored_constant(after(value), stored, dtype)
         return self._made[value, dtype]
 
 
