@@ -9,16 +9,18 @@ from collections.abc import Iterator
 import numpy as np
 
 from atoll.ir import Array
+from atoll.ir.deferred import Deferred
 from atoll.ir.pages import release_pages
 
 _CHUNK = 1 << 20  # bytes that are brought into order at a time
+_COMPUTED = 3 << 20  # bytes of deferred weights at a time: most matrices in one go
 _TILE = 32  # columns of a transposed matrix that are read together, so that their rows stay in the cache
 
 
 class Weights:
     """A large array, which may be a view of a mapped file with its axes in any order."""
 
-    def __init__(self, array: Array) -> None:
+    def __init__(self, array: Array | Deferred) -> None:
         self.array = array
 
     @functools.cached_property
@@ -29,11 +31,25 @@ class Weights:
         return digest.digest()
 
     def chunks(self) -> Iterator[memoryview]:
-        for part in _split(self.array):
+        for part in _computed(self.array) if isinstance(self.array, Deferred) else _split(self.array):
             yield _in_order(part).reshape(-1).view(np.uint8).data
             if part.flags.c_contiguous:
                 release_pages(part)
         release_pages(self.array)
+
+    @property
+    def sample(self) -> bytes:
+        """A few elements, in which equal weights agree."""
+        array = self.array.source if isinstance(self.array, Deferred) else self.array
+        elements = array.flat[:: array.size // 4 + 1].tobytes()
+        release_pages(array)
+        return elements
+
+
+def _computed(array: Deferred) -> Iterator[Array]:
+    rows = max(_COMPUTED * len(array) // array.nbytes, 1)
+    for start in range(0, len(array), rows):
+        yield from _split(array.rows(slice(start, start + rows)))
 
 
 def _split(array: Array) -> Iterator[Array]:

@@ -238,7 +238,7 @@ class Op:
 class Block:
     """A list of ops with arguments. A region is its first block; only MLIR text with branches has `followers`."""
 
-    __slots__ = ("args", "first", "followers", "last", "owner")
+    __slots__ = ("args", "first", "followers", "last", "owner", "settled_as")
 
     def __init__(self, types: Iterable[Type] = ()) -> None:
         self.args = [Value(type, index, param_of=self) for index, type in enumerate(types)]
@@ -246,6 +246,7 @@ class Block:
         self.last: Op | None = None
         self.owner: Op | None = None
         self.followers: Sequence[Block] = ()
+        self.settled_as: Sequence[object] = ()  # all that it held when simplifying last found nothing to do
 
     @property
     def ops(self) -> list[Op]:

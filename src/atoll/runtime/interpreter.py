@@ -157,7 +157,7 @@ class Interpreter:
     def _constant(self, value: Value) -> Array | None:
         if value.block in self.traces:
             return value.constant
-        return op["value"] if (op := value.made_by(*tfl.CONSTANTS)) else None
+        return np.asarray(op["value"]) if (op := value.made_by(*tfl.CONSTANTS)) else None
 
     def _forget(self, trace: Block) -> None:
         """A block is a cycle, which would hold its arrays until Python collects it."""

@@ -11,7 +11,6 @@ import numpy as np
 
 from atoll.ir import Array, DType
 from atoll.ir.attributes import fingerprint
-from atoll.ir.pages import release_pages
 from atoll.ir.types import BF16, STRING, from_bytes
 
 from ..weights import Weights
@@ -122,9 +121,7 @@ class Buffers:
 
     def _add_large(self, weights: Weights) -> int:
         """Only arrays that agree in a few elements are read in full to compare them."""
-        array = weights.array
-        alike = self._alike.setdefault((array.nbytes, array.flat[:: array.size // 4 + 1].tobytes()), {})
-        release_pages(array)
+        alike = self._alike.setdefault((weights.array.nbytes, weights.sample), {})
         index = next((index for index, other in alike.items() if other.digest == weights.digest), None)
         if index is None:
             alike[index := self._add(weights)] = weights

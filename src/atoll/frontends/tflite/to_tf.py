@@ -222,7 +222,7 @@ def _infer_constant(op: Op) -> None:
 
 @handles(tfl.CONST, tfl.QCONST, tfl.NO_VALUE)
 def _run_constant(interpreter: Interpreter, op: Op, values: Values) -> list[Any]:
-    return [op.attrs.get("value", np.zeros(()))]
+    return [np.asarray(op.attrs.get("value", 0.0))]
 
 
 @handles(tfl.VARIABLE)

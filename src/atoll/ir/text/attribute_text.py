@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..attributes import UNIT, DialectAttribute, FunctionType, ShapeAttr, Symbol, Verbatim, is_splat
+from ..deferred import Deferred
 from ..diagnostics import Loc
 from ..types import BOOL, F32, F64, I64, Array, DType, Type, dtype_of, type_of
 from .numbers import float_text, rounded, to_bytes
@@ -62,6 +63,8 @@ def attribute_text(attribute: object, elide_over: int | None = None, in_list: bo
             return f"[{', '.join([attribute_text(item, elide_over, in_list=True) for item in attribute])}]"
         case np.ndarray():
             return f"{_elements_text(attribute, elide_over)} : {type_of(attribute)!r}"
+        case Deferred():
+            return attribute_text(attribute.whole, elide_over)
         case dict():
             return dictionary_text(attribute, elide_over)
         case Symbol(name, attrs):

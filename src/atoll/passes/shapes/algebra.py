@@ -229,8 +229,9 @@ def gather_in_order(b: Builder, op: Op) -> Value | None:
 def _run(indices: Value) -> tuple[Dim, int] | None:
     """The start and the step, 1 or -1, of indices that are a range."""
     if (array := indices.constant) is not None:
-        steps = set(np.diff(array.astype(np.int64)).tolist()) or {1}
-        return (array[0].item(), steps.pop()) if array.size and steps in ({1}, {-1}) else None
+        step = -1 if array.size > 1 and array[1] < array[0] else 1
+        is_run = array.size > 0 and (np.diff(array.astype(np.int64)) == step).all()
+        return (array[0].item(), step) if is_run else None
     counting = indices.made_by("tf.Range")
     if counting is None or abs(step := shapes.integer(counting.operands[2])) != 1:
         return None

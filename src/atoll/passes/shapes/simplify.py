@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
-from atoll.ir import Op, Rules, function_pass
+import operator
+
+from atoll.ir import Block, Op, Rules, function_pass
 from atoll.ir.rewrite import Sweep
 from atoll.ops import Builder
+from atoll.ops.builder import TrustingBuilder
 from atoll.ops.inference import infer, infer_leniently
 from atoll.ops.shapes import Contradiction
 
@@ -16,6 +19,7 @@ from .fold import EXPANDING, FOLDING
 
 MAX_SWEEPS = 20
 SIMPLIFYING = FOLDING + EXPANDING + algebra.RULES + control_flow.RULES
+_SIMPLIFYING = frozenset(SIMPLIFYING.entries)
 
 
 class _CheckingBuilder(Builder):
@@ -38,8 +42,36 @@ def simplify(function: Op) -> None:
 
 
 def apply_to_fixed_point(function: Op, rules: Rules, sweeps: int = MAX_SWEEPS) -> None:
+    """A function that is as simplifying left it needs no inference, and no rule of those, until another rule fires."""
+    others = Rules(entry for entry in rules.entries if entry not in _SIMPLIFYING)
+    if _is_settled(function) and not (others.entries and _Probe(others, TrustingBuilder()).run(function).changed):
+        return
     for _ in range(sweeps):
         remove_unused_results(function)
         changed = Sweep(rules, _CheckingBuilder()).run(function).changed
         if not (merge_duplicates(function.body, {}) or changed):
+            function.body.settled_as = _contents(function) if _SIMPLIFYING.issubset(rules.entries) else ()
             break
+
+
+class _Probe(Sweep):
+    """Ends at the first change."""
+
+    def apply(self, op: Op, block: Block) -> Op | None:
+        return None if self.changed else super().apply(op, block)
+
+
+def _is_settled(function: Op) -> bool:
+    before = function.body.settled_as
+    return bool(before) and len(now := _contents(function)) == len(before) and all(map(operator.is_, now, before))
+
+
+def _contents(function: Op) -> list[object]:
+    contents: list[object] = []
+    for op in (function, *function.walk()):
+        contents += (op, op.name, *op.operands, *op.attrs.values())
+        for value in (
+            [*op.results, *(arg for region in op.regions for arg in region.args)] if op.regions else op.results
+        ):
+            contents += (value.type, value.constant)
+    return contents

@@ -81,6 +81,7 @@ def _screen_of(weights: Value, by_rows: bool) -> Screen | None:
         integers, parameters = matrices.in_8_bits(table, balance)
     if not np.isfinite(scales := np.array(parameters.scales, np.float32)).all():
         return None
+    integers = np.asarray(integers)
     lengths = np.concatenate([abs(integers[index]).sum(1, np.int32) for index in slabs(integers)])
     b = Builder(weights.op)
     return Screen(weights if by_rows else b.const(table), b.const(integers), scales, lengths, balance)

@@ -13,7 +13,7 @@ from atoll.ir.pages import release_pages
 from atoll.ir.types import I8, dtype_named
 
 from . import blocks
-from .parameters import SLAB, SLABS_HELD, per_channel, weight_scales
+from .parameters import SLAB, SLABS_HELD, in_slabs, per_channel, weight_scales
 
 I4 = dtype_named("i4")
 _RUN, _MANY_RUNS = 32, 32  # rows that are looked at in every matrix, and such runs in one that may get balanced
@@ -65,16 +65,25 @@ def _some_rows(matrix: Array, runs: int) -> Array:
     """They come in evenly spaced runs, so that few pages are read."""
     step = max(len(matrix) // runs, _RUN)
     starts = range((step - _RUN) // 2, len(matrix), step)
-    return np.concatenate([matrix[start : start + _RUN] for start in starts])
+    return np.concatenate([_copied(matrix[start : start + _RUN], matrix) for start in starts])
+
+
+def _copied(rows: Array, matrix: Array) -> Array:
+    """The system may map megabytes for each page that is touched."""
+    copy = rows.copy()
+    if matrix.flags.c_contiguous:
+        release_pages(matrix)
+    return copy
 
 
 def in_8_bits(matrix: Array, balance: Balance) -> tuple[Array, Uniform]:
-    stored, scales = np.empty(matrix.shape, np.int8), np.empty(len(matrix), np.float32)
-    for index, rows in _slabs(matrix, balance, SLAB // matrix.shape[1]):
-        scales[index] = weight_scales(rows, 0)
-        rows *= 1 / scales[index, None]
-        stored[index] = np.rint(rows, out=rows)
-    return stored, per_channel(I8, scales, 0)
+    def nearest(rows: Array, offsets: Array, gains: Array, inverse_scales: Array) -> Array:
+        steps = Balance(offsets, gains).applied(rows)
+        steps *= inverse_scales
+        return np.rint(steps, out=steps)
+
+    scales = np.concatenate([weight_scales(rows, 0) for _, rows in _slabs(matrix, balance, SLAB // matrix.shape[1])])
+    return in_slabs(matrix, I8, nearest, *balance, 1 / scales[:, None]), per_channel(I8, scales, 0)
 
 
 def in_4_bits(matrix: Array, balance: Balance | None, feedback: Array | None) -> tuple[Array, Blockwise]:

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple, cast
 
 import numpy as np
 
 from atoll.dialects import tfl
 from atoll.dialects.quant import Uniform
 from atoll.ir import Array, Builder, DType, Value
+from atoll.ir.deferred import Deferred
 from atoll.ir.pages import release_pages
 from atoll.ir.types import I8, I16
 
@@ -75,7 +76,7 @@ def weight_peaks(weights: Array, axis: int | None) -> Array:
     """The largest magnitude at each position along `axis`, or of all."""
     others = tuple(each for each in range(weights.ndim) if each != axis)
     peaks = np.zeros([1 if each in others else size for each, size in enumerate(weights.shape)], np.float32)
-    for index in slabs(weights, comes_again=True):
+    for index in slabs(weights):
         known = _part(peaks, index)
         np.maximum(known, abs(weights[index]).max(others, keepdims=True, initial=0), out=known)
     return peaks.reshape(-1)
@@ -111,10 +112,10 @@ def per_channel(storage: DType, scales: Array, axis: int | None) -> Uniform:
     )
 
 
-def slabs(array: Array, *, comes_again: bool = False) -> Iterator[tuple[slice, ...]]:
+def slabs(array: Array) -> Iterator[tuple[slice, ...]]:
     """Indices that cut weights into parts which fit the cache, along the axis that is outermost in memory.
 
-    The pages of a mapped file are let go as the parts pass. A few are held if the array is to be read again at once.
+    The pages of a mapped file are let go as the parts pass.
     """
     if array.size <= SLAB:
         yield (slice(None),) * array.ndim
@@ -126,8 +127,7 @@ def slabs(array: Array, *, comes_again: bool = False) -> Iterator[tuple[slice, .
         yield tuple(slice(start, start + rows) if axis == outer else slice(None) for axis in range(array.ndim))
         if count % SLABS_HELD == 0:
             release_pages(array)
-    if not comes_again:
-        release_pages(array)
+    release_pages(array)
 
 
 def _part(array: Array, index: tuple[slice, ...]) -> Array:
@@ -137,11 +137,19 @@ def _part(array: Array, index: tuple[slice, ...]) -> Array:
 
 
 def in_slabs(array: Array, dtype: DType, convert: Callable[..., Array], *parameters: Array) -> Array:
-    """`convert(array, *parameters)`, with no temporary as large as the weights, and in their order in memory."""
-    result = np.empty_like(array, dtype.numpy)
-    for index in slabs(array):
-        result[index] = convert(array[index], *(_part(each, index) for each in parameters))
-    return result
+    """`convert(array, *parameters)`, with no temporary as large as the weights. Large ones wait until they are read."""
+
+    def converted(part: Array, parameters: Sequence[Array]) -> Array:
+        result = np.empty_like(part, dtype.numpy)
+        for index in slabs(part):
+            result[index] = convert(part[index], *(_part(each, index) for each in parameters))
+        return result
+
+    def rows(span: slice) -> Array:
+        index = (span, *[slice(None)] * (array.ndim - 1))
+        return converted(array[span], [_part(each, index) for each in parameters])
+
+    return converted(array, parameters) if array.size <= SLAB else cast(Array, Deferred(array, dtype.numpy, rows))
 
 
 def encoded(array: Array, uniform: Uniform) -> Array:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Mapping
 
+import numpy as np
+
 from atoll.dialects import quant, tfl
 from atoll.frontends.tflite.lstm import LSTM
 from atoll.ir import Array, Op, Value
@@ -39,7 +41,7 @@ def _stored_bytes(constant: Op) -> int:
 
 def _memory_of(array: Array) -> Hashable:
     """The same for weights that are shared, also in another shape or transposed."""
-    return byte_bounds(array) if array.size >= LARGE else fingerprint(array)
+    return byte_bounds(array) if isinstance(array, np.ndarray) and array.size >= LARGE else fingerprint(array)
 
 
 def size(module: Op, mode: str, bytes_before: int) -> list[str]:
