@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,6 +24,8 @@ class Weights:
 
     @functools.cached_property
     def digest(self) -> bytes:
+        import hashlib  # which is slow to load, and seldom needed
+
         digest = hashlib.sha256()
         for chunk in self.chunks():
             digest.update(chunk)

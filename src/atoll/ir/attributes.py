@@ -81,19 +81,16 @@ def interned(array: Array) -> Array:
 
 def fingerprint(attribute: object) -> Hashable:
     """A key that only equal attributes share. Large arrays are told by their address, and never read."""
-    match attribute:
-        case np.ndarray():
-            if attribute.dtype == object:
-                data: Hashable = tuple(attribute.flat)
-            elif attribute.nbytes <= _COMPARED_BYTES:
-                data = attribute.tobytes()
-            else:
-                data = attribute.__array_interface__["data"][0], attribute.strides
-            return attribute.dtype, attribute.shape, data
-        case list() | tuple():
-            return tuple(map(fingerprint, attribute))
-        case dict():
-            return frozenset((key, fingerprint(value)) for key, value in attribute.items())
-        case float():
-            return attribute.hex()  # 0.0 and -0.0 differ
-    return attribute
+    if isinstance(attribute, np.ndarray):
+        if attribute.dtype.hasobject:
+            data: Hashable = tuple(attribute.flat)
+        elif attribute.nbytes <= _COMPARED_BYTES:
+            data = attribute.tobytes()
+        else:
+            data = attribute.ctypes.data, attribute.strides
+        return attribute.dtype, attribute.shape, data
+    if isinstance(attribute, dict):
+        return frozenset(zip(attribute, map(fingerprint, attribute.values()), strict=True))
+    if isinstance(attribute, list | tuple):
+        return tuple(map(fingerprint, attribute))
+    return attribute.hex() if isinstance(attribute, float) else attribute  # 0.0 and -0.0 differ

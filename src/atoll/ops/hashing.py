@@ -9,7 +9,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from atoll.ir import Array, Op, Unsupported, Value
 from atoll.ir.types import I32, I64, STRING, U64
@@ -75,7 +74,7 @@ def _decimal(b: Builder, numbers: Value) -> _Text:
     return _Text(b.where(places < has_sign, ord("-"), b.where(places < lengths, letters, 0)), b.cast(lengths, I64))
 
 
-def _power_of_two(exponent: ArrayLike) -> Array:
+def _power_of_two(exponent: Array | int) -> Array:
     return np.asarray(2 ** np.asarray(exponent, np.int64))
 
 

@@ -66,6 +66,7 @@ def layer_of_stack(b: Builder, op: Op) -> Value | None:
 @RULES.on(control.WHILE)
 def carry_layers_apart(b: Builder, loop: Op) -> list[Value] | None:
     """A stack that each step takes apart and builds again is carried as its layers."""
+    stacked = set()
     for slot in control.carried(loop):
         stack = slot.next.made_by("tf.Pack")
         if stack is None or slot.in_cond.uses or not is_large(slot.next) or slot.init.shape != slot.next.shape:
@@ -81,9 +82,10 @@ def carry_layers_apart(b: Builder, loop: Op) -> list[Value] | None:
                 slot.in_body.replace_with(b.Pack(*(layer.in_body for layer in layers), axis=axis))
             with b.at(loop.next):
                 slot.result.replace_with(b.Pack(*(layer.result for layer in layers), axis=axis))
-            control.drop_results(loop, {slot.result.index})
-            return loop.results
-    return None
+            stacked.add(slot.result.index)
+    if stacked:
+        control.drop_results(loop, stacked)
+    return loop.results if stacked else None
 
 
 def _takes_layers(user: Op, stack: Value, axis: int) -> bool:

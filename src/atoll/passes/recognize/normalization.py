@@ -39,15 +39,19 @@ def find_layer_norms(function: Op) -> None:
 
 
 def _sum(p: Polynomial, q: Polynomial, sign: int = 1) -> Polynomial:
-    total = {key: p.get(key, 0) + sign * q.get(key, 0) for key in p | q}
-    return {key: np.asarray(factor) for key, factor in total.items() if np.any(factor)}
+    return _nonzero(p | {key: p.get(key, 0) + sign * factor for key, factor in q.items()})
+
+
+def _nonzero(p: Polynomial) -> Polynomial:
+    return {key: np.asarray(factor) for key, factor in p.items() if np.count_nonzero(factor)}
 
 
 def _product(p: Polynomial, q: Polynomial) -> Polynomial:
     total: Polynomial = {}
     for (left, m), (right, n) in itertools.product(p.items(), q.items()):
-        total = _sum(total, {"".join(sorted(left + right)): m * n})
-    return total
+        key = "".join(sorted(left + right))
+        total[key] = total.get(key, 0) + m * n
+    return _nonzero(total)
 
 
 class _Reader:

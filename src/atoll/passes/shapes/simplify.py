@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import operator
 
+from atoll.dialects import control
 from atoll.ir import Block, Op, Rules, function_pass
 from atoll.ir.rewrite import Sweep
 from atoll.ops import Builder
@@ -26,6 +27,8 @@ class _CheckingBuilder(Builder):
     """Refuses an op that is sure to run, and whose operands do not fit."""
 
     def refresh(self, op: Op) -> None:
+        if op.name == control.WHILE and all(map(_is_known, control.carried(op))):
+            return  # and the sweep infers its regions next
         try:
             infer(op)
         except Contradiction as error:
@@ -33,6 +36,13 @@ class _CheckingBuilder(Builder):
                 given = ", ".join(str(list(v.type.shape)) for v in op.operands if v.type.shape is not None)
                 raise op.error(f"cannot take the shapes {given}: {error}. {error.fix}") from None
             infer_leniently(op)
+
+
+def _is_known(slot: control.Carried) -> bool:
+    """Whether inference can say no more of a value that a loop carries."""
+    aliases, type = (slot.in_cond, slot.in_body, slot.result), slot.init.type
+    is_plain = type.is_static and type.dtype.kind not in ("variant", "resource") and not slot.is_invariant
+    return is_plain and all(x.type == type and x.constant is None and x.fact is None for x in aliases)
 
 
 @function_pass("tf-simplify")

@@ -142,7 +142,8 @@ def in_slabs(array: Array, dtype: DType, convert: Callable[..., Array], *paramet
     def converted(part: Array, parameters: Sequence[Array]) -> Array:
         result = np.empty_like(part, dtype.numpy)
         for index in slabs(part):
-            result[index] = convert(part[index], *(_part(each, index) for each in parameters))
+            with np.errstate(all="ignore"):
+                result[index] = convert(part[index], *(_part(each, index) for each in parameters))
         return result
 
     def rows(span: slice) -> Array:
