@@ -45,6 +45,8 @@ class Step(NamedTuple):
 
 def named_ops(module: Op, patterns: Sequence[str]) -> dict[Op, Exemption]:
     """A pattern matches a node's name, or whole parts of it. TensorFlow's converter joins fused names by `;`."""
+    if not patterns:
+        return {}
     names = {op: [name for node in op.loc.nodes() for name in node.split(";")] for op in module.walk() if op.operands}
     found: dict[Op, str] = {}
     for pattern in patterns:
