@@ -124,6 +124,8 @@ def test_one_cache_for_all_layers():
 
 @pytest.mark.parametrize(("is_shared", "gathers"), [(True, 0), (False, 1)])
 def test_what_all_beams_share_is_not_gathered(is_shared, gathers):
+    """As transformers' `generate` has it, the first step comes before the loop, and reorders too."""
+
     def build(b, x, encoded):
         beams = b.BroadcastTo(encoded[:, :1], encoded.shape) if is_shared else encoded
 
@@ -132,10 +134,22 @@ def test_what_all_beams_share_is_not_gathered(is_shared, gathers):
             order = b.ArgMax(b.reshape(x, [2, 3, -1])[..., :3], -1, output_type=I32)
             return [x, b.reshape(b.GatherV2(b.reshape(keys, encoded.shape), order, 1, batch_dims=1), keys.shape)]
 
-        return b.repeat(4, [x, b.Tanh(b.reshape(beams, [6, HEADS, LENGTH, WIDTH]))], step)[0]
+        return b.repeat(4, step(0, x, b.Tanh(b.reshape(beams, [6, HEADS, LENGTH, WIDTH]))), step)[0]
 
     module = optimized(build, normal(6, HEADS, 1, WIDTH), normal(2, 3, HEADS, LENGTH, WIDTH))
     assert large_copies(module) == ["GatherV2"] * gathers
+    assert rows_of_products(module)[-2:] == [3 if is_shared else 1] * 2
+
+
+@pytest.mark.parametrize("queries", [1, 3])
+def test_heads_that_share_their_keys_make_one_product(queries):
+    def build(b, q, keys):
+        repeated = b.reshape(b.BroadcastTo(keys[:, :, None], [1, 2, HEADS, LENGTH, WIDTH]), [1, -1, LENGTH, WIDTH])
+        return b.Softmax(b.BatchMatMulV2(q, repeated, adj_y=True)) @ repeated
+
+    module = optimized(build, normal(1, 2 * HEADS, queries, WIDTH), normal(1, 2, LENGTH, WIDTH))
+    assert rows_of_products(module) == [HEADS * queries] * 2
+    assert not any(module.walk("tf.BroadcastTo"))
 
 
 def test_the_last_true_position_needs_no_list():

@@ -1,15 +1,17 @@
-"""A float decoder finds its token by an 8-bit copy of the head, and still finds exactly the source's."""
+"""A decoder finds its token by a coarse form of its head. In float, that is still exactly the source's token."""
 
 import numpy as np
 import pytest
 
 import atoll
-from atoll.ir.types import I32
+from atoll.ir.text import to_text
+from atoll.ir.types import F32, I32
+from atoll.runtime.interpreter import Interpreter
 from atoll.runtime.litert import LiteRT
 from atoll.targets.tflite import packing, screening
 from tests.support.oracles import assert_same, normal
 from tests.tflite.devices import COMPILED, GPU, LITERT_1, TFLITE_2_14, lowered
-from tests.tflite.programs import assert_lowers, builtins
+from tests.tflite.programs import assert_lowers, builtins, program
 
 TOKENS, WIDTH, STEPS = 1500, 24, 12
 TABLE, MIXING, BIAS = normal(TOKENS, WIDTH), normal(WIDTH, WIDTH, seed=1), normal(TOKENS, seed=2)
@@ -107,7 +109,7 @@ def slack(table, x):
     """By how much the bound lies above each logit, with and without XNNPACK."""
 
     def build(b, x):
-        return screening._upper_bounds(b, x, screening._screen_of(b.const(table), by_rows=True))
+        return screening._upper_bounds(b, x, screening._screen_of(b.const(table)))
 
     data = lowered(build, x).data
     bounds = [LiteRT(data, xnnpack=xnnpack).run({"x0": x})["y0"] for xnnpack in (True, False)]
@@ -167,9 +169,63 @@ def test_a_float_file_quantises_as_well_as_its_source(tmp_path, monkeypatch, pro
     _, data, inputs, expected = lowered(build, normal(prompt, WIDTH))
     (file := tmp_path / "float.tflite").write_bytes(data)
     small = atoll.convert(file, tmp_path / "small.tflite", quantize="dynamic").path
-    direct = lowered(build, normal(prompt, WIDTH), quantize="dynamic").data
+    direct = lowered(build, normal(prompt, WIDTH), quantize="dynamic", no_screening=True).data
     assert small.stat().st_size < 1.05 * len(direct)
     assert_same(LiteRT(small).run(inputs), LiteRT(direct).run(inputs), atol=1e-4)
     raised = atoll.convert(file, tmp_path / "model.onnx").path
     assert b"TopK" not in raised.read_bytes()
     assert_same(atoll.load(raised).run(inputs), expected, atol=1e-4)
+
+
+def first_tokens(process=PROCESSORS["plain"], **more):
+    """Those of the first step, since one other token changes all that follow it."""
+    return lambda b, x: decoder(process, **more)(b, x)[1][0]
+
+
+def in_8_bits(build, x, **options):
+    return lowered(build, x, open_axes=[0], quantize="dynamic", **options)
+
+
+@pytest.mark.parametrize("tied", [True, False])
+@pytest.mark.parametrize("name", ["plain", "bias and temperature", "mask", "few allowed"])
+def test_a_shortlist_finds_the_tokens_as_well_as_all_8_bits_do_in_a_file_as_small(name, tied):
+    build, x = first_tokens(PROCESSORS[name], table=normal(TOKENS, WIDTH, seed=5), tied=tied), normal(400, WIDTH) / 9
+    split, whole = (in_8_bits(build, x, no_screening=off) for off in (False, True))
+    assert (builtins(split.module)["topk_v2"], builtins(whole.module)["topk_v2"]) == (2, 0)
+    assert len(split.data) < len(whole.data) + TABLE.size / 2
+    for model in (Interpreter(split.module), LiteRT(split.data), LiteRT(split.data, xnnpack=False)):
+        assert (model.run(split.inputs)["y0"] == split.expected["y0"]).mean() > 0.9
+
+
+def test_a_lookup_in_a_split_table_has_all_8_bits():
+    def build(b, x):
+        table = b.const(TABLE)
+        tokens = b.loop(
+            [b.const([0])],
+            lambda token: b.All(token < 1, 0),
+            lambda token: [b.ArgMax(b.BatchMatMulV2(x + b.cast(token, F32), table, adj_y=True), 1, output_type=I32)],
+        )
+        return b.GatherV2(table, b.concat([tokens[0], b.arange(TOKENS)], 0), 0)[1:]
+
+    module, data, inputs, expected = lowered(build, normal(1, WIDTH), quantize="dynamic")
+    assert builtins(module)["topk_v2"] == 1
+    assert_same(LiteRT(data).run(inputs), expected, atol=abs(TABLE).max() / 200)
+
+
+@pytest.mark.parametrize("options", [{"min_runtime": "2.14"}, {"min_runtime": "2.17"}, {"per_tensor": True}])
+def test_a_file_for_an_older_release_has_no_shortlist(options):
+    assert "topk_v2" not in builtins(in_8_bits(first_tokens(), normal(1, WIDTH), **options).module)
+
+
+def test_the_error_is_measured_with_the_shortlist(tmp_path):
+    (source := tmp_path / "decoder.mlir").write_text(to_text(program(first_tokens(), normal(1, WIDTH))))
+    samples = {"x0": normal(8, 1, WIDTH) / 9}
+    result = atoll.convert(source, tmp_path / "small.tflite", quantize="dynamic", calibration=samples, max_error=0.3)
+    assert result.ops["tfl.topk_v2"] == 2
+    assert any(note.startswith("error of 'y0'") for note in result.notes)
+
+
+@pytest.mark.parametrize("device", [GPU, COMPILED])
+def test_a_shortlist_on_other_runtimes(device):
+    _, data, inputs, expected = lowered(first_tokens(), TABLE[7:8] / 9, quantize="dynamic")
+    device.assert_answers(data, inputs, expected)

@@ -32,16 +32,18 @@ class Weights:
         return digest.digest()
 
     def chunks(self) -> Iterator[memoryview]:
-        for part in _computed(self.array) if isinstance(self.array, Deferred) else _split(self.array):
+        array = self.array
+        for part in _computed(array) if isinstance(array, Deferred) else _split(array):
             yield _in_order(part).reshape(-1).view(np.uint8).data
             if part.flags.c_contiguous:
                 release_pages(part)
-        release_pages(self.array)
+        release_pages(array.source if isinstance(array, Deferred) else array)
 
     @property
     def sample(self) -> bytes:
         """A few elements, in which equal weights agree."""
-        array = self.array.source if isinstance(self.array, Deferred) else self.array
+        if isinstance(array := self.array, Deferred):  # a row of a transposed matrix lies on all its pages
+            array = array.source if array.source.flags.f_contiguous else array.rows(slice(1))
         elements = array.flat[:: array.size // 4 + 1].tobytes()
         release_pages(array)
         return elements

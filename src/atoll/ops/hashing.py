@@ -74,7 +74,7 @@ def _decimal(b: Builder, numbers: Value) -> _Text:
     return _Text(b.where(places < has_sign, ord("-"), b.where(places < lengths, letters, 0)), b.cast(lengths, I64))
 
 
-def _power_of_two(exponent: Array | int) -> Array:
+def _power_of_two(exponent: int | Sequence[int] | Array) -> Array:
     return np.asarray(2 ** np.asarray(exponent, np.int64))
 
 

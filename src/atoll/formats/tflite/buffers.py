@@ -5,12 +5,13 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Hashable, Iterator
-from typing import BinaryIO
+from typing import BinaryIO, cast
 
 import numpy as np
 
 from atoll.ir import Array, DType
 from atoll.ir.attributes import fingerprint
+from atoll.ir.deferred import Deferred
 from atoll.ir.types import BF16, STRING, from_bytes
 
 from ..weights import Weights
@@ -29,8 +30,22 @@ def stored(array: Array, dtype: DType) -> Array:
     if dtype is BF16:
         return (array.view(np.uint32) >> 16).astype(np.uint16)
     if bits := PACKED_BITS.get(dtype.name):
-        return _packed(np.asarray(array, np.int8).reshape(-1), bits)
+        return (
+            _packed_later(array, bits)
+            if isinstance(array, Deferred)
+            else _packed(np.asarray(array, np.int8).reshape(-1), bits)
+        )
     return array
+
+
+def _packed_later(array: Deferred, bits: int) -> Array:
+    """Its rows fill whole bytes."""
+
+    def rows(span: slice) -> Array:
+        numbers = array.rows(span)
+        return _packed(numbers.reshape(-1), bits).reshape(len(numbers), -1)
+
+    return cast(Array, Deferred(array.source[:, :: 8 // bits], np.dtype(np.uint8), rows))
 
 
 def _packed(numbers: Array, bits: int) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from atoll.dialects import func, tfl
 from atoll.ir import Op
 
-SCREENING = "8-bit screening"  # the name of such an IF, and so of its subgraphs. TensorFlow's names have no spaces
+SCREENING = "token screening"  # the name of such an IF, and so of its subgraphs. TensorFlow's names have no spaces
 
 
 def fallbacks(module: Op) -> dict[Op, Op]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from atoll.analysis.rows import Rows, are_alike, sources
+from atoll.analysis.rows import Rows, sources
 from atoll.dialects import control
 from atoll.ir import Op, Rules, Value
 from atoll.ops import Builder, shapes
@@ -26,14 +26,14 @@ def has_cache(loop: Op) -> bool:
         and slot.in_body.type.shape is not None
         and slot.in_body.rank > 2
         and (
-            _unshaped(slot.next).made_by("tf.Pack", "tf.GatherV2")
+            unshaped(slot.next).made_by("tf.Pack", "tf.GatherV2")
             or any(u.name == "tf.ConcatV2" for u in slot.in_body.uses)
         )
         for slot in control.carried(loop)
     )
 
 
-def _unshaped(value: Value) -> Value:
+def unshaped(value: Value) -> Value:
     return source(value, "tf.Reshape") or value
 
 
@@ -102,7 +102,7 @@ def _takes_layers(user: Op, stack: Value, axis: int) -> bool:
 def product_with_appended_rows(b: Builder, op: Op) -> Value | None:
     """q [K; k]' = [q K', q k'], and [P, p] [V; v] = P V + p v, so that the cache is not copied to append to it."""
     x, y = op.operands
-    joined = _unshaped(y).made_by("tf.ConcatV2")
+    joined = unshaped(y).made_by("tf.ConcatV2")
     if joined is None or len(joined.operands) != 3 or not (y.sole_user and joined.result.sole_user) or op["adj_x"]:
         return None
     cache, rows = joined.operands[0], Rows.along(y, y.rank - 2)
@@ -119,23 +119,3 @@ def product_with_appended_rows(b: Builder, op: Op) -> Value | None:
         return b.concat([b.like(op, [x, part])[0] for part in parts], -1)
     first, second = (b.slice(x, -1, *window) @ part for window, part in zip(windows, parts, strict=True))
     return first + second
-
-
-@RULES.on(control.WHILE)
-def shared_by_all_beams(b: Builder, loop: Op) -> list[Value] | None:
-    """Reordering rows that are all alike changes nothing, as with the encoder's keys in a beam search."""
-    changed = False
-    for slot in control.carried(loop):
-        gather = _unshaped(slot.next).made_by("tf.GatherV2")
-        if gather is None or _unshaped(gather.operands[0]) is not slot.in_body:
-            continue
-        x, indices, axis = gather.operands
-        rows: Rows | None = Rows.along(x, axis_of(axis, x.rank))
-        if gather.result.shape != x.shape or indices.rank != gather["batch_dims"] + 1:
-            continue
-        if rows and x.op:
-            rows = (sources(x.op, rows) or {}).get(0)
-        if rows and slot.init.shape == slot.in_body.shape == slot.next.shape and are_alike(slot.init, rows):
-            control.set_next(loop, slot, slot.in_body)
-            changed = True
-    return loop.results if changed else None

@@ -49,13 +49,16 @@ class Plan:
 
     def build(self, b: Builder, window: Window) -> Value:
         """The value with only these of its rows."""
-        parts = {(x, rows): _cut(b, x, rows, window) for x, rows in self.inputs}
+        return self.build_from(b, {(x, rows): _cut(b, x, rows, window) for x, rows in self.inputs}, window.length)
+
+    def build_from(self, b: Builder, parts: dict[tuple[Value, Rows], Value], length: int) -> Value:
+        """The same, given `length` rows of each of its inputs."""
         loc = b.loc
         for op, (rows, found) in reversed(self.ops.items()):
             operands = [parts[x, found[i]] if i in found else x for i, x in enumerate(op.operands)]
             b.loc = op.loc
             if op.name == "tf.Reshape":
-                operands[1] = b.value(_narrowed(op.result, rows, window))
+                operands[1] = b.value(_narrowed(op.result, rows, length))
             (parts[op.result, rows],) = b.like(op, operands)
         b.loc = loc
         return parts[self.value, self.rows]
@@ -91,7 +94,7 @@ def _cut(b: Builder, x: Value, rows: Rows, window: Window) -> Value:
     if rows.is_whole_axis:
         return _take(b, x, rows.axis, window)
     before, after = rows.around(x.shape)
-    return b.reshape(_take(b, b.reshape(x, [before, rows.count, after]), 1, window), _narrowed(x, rows, window))
+    return b.reshape(_take(b, b.reshape(x, [before, rows.count, after]), 1, window), _narrowed(x, rows, window.length))
 
 
 def _take(b: Builder, x: Value, axis: int, window: Window) -> Value:
@@ -100,5 +103,5 @@ def _take(b: Builder, x: Value, axis: int, window: Window) -> Value:
     return x if (window.start, window.length) == (0, x.shape[axis]) else b.slice(x, axis, window.start, window.length)
 
 
-def _narrowed(x: Value, rows: Rows, window: Window) -> tuple[Dim, ...]:
-    return with_dim(x.shape, rows.axis, rows.outer * window.length * rows.inner)
+def _narrowed(x: Value, rows: Rows, length: int) -> tuple[Dim, ...]:
+    return with_dim(x.shape, rows.axis, rows.outer * length * rows.inner)

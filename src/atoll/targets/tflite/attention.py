@@ -9,7 +9,9 @@ from atoll.ir import Op, Rules, Value, function_pass, rewrite
 from atoll.ir.types import F32, I32
 from atoll.ops import Builder, shapes
 from atoll.ops.builder import TrustingBuilder
+from atoll.ops.matching import source
 from atoll.passes.narrowing.plans import Plan, Window
+from atoll.passes.narrowing.slices import is_large
 
 BLOCKS, ONE_ROW = Rules(), Rules()
 MAX_SCORES = 1 << 21  # elements at a time, which then stay in the processor's cache
@@ -58,6 +60,20 @@ def product_of_one_row(b: Builder, op: Op) -> Value | None:
         return b.reshape(b.Sum(y * x, -1), op.result.shape)
     terms = y * b.reshape(x, [*y.shape[:-1], 1])
     return terms if y.shape[-2] == 1 else b.Sum(terms, -2, keep_dims=True)
+
+
+@ONE_ROW.on("tf.GatherV2")
+def order_of_beams(b: Builder, op: Op) -> Value | None:
+    """A cache's rows are taken where they lie. XNNPACK would copy it for a reshape before, and for one after."""
+    x, order, axis = op.operands
+    flat = source(x, "tf.Reshape")
+    if flat is None or op["batch_dims"] != 1 or order.rank != 2 or shapes.axis_of(axis, x.rank) != 1:
+        return None
+    batches, beams, *row = x.shape
+    if flat.shape != (batches * beams, *row) or not is_large(x):
+        return None
+    rows = b.cast(order, I32) + b.expand_dims(b.arange(batches) * beams, 1)
+    return b.reshape(b.GatherV2(flat, b.Reshape(rows, [-1]), 0), op.result.shape)
 
 
 @ONE_ROW.on("tf.ArgMax")

@@ -9,6 +9,7 @@ from atoll.ir import UsageError
 from atoll.ir.passes import Pass
 from atoll.passes.cse import cse
 from atoll.passes.loops import unroll_loops
+from atoll.passes.narrowing.pages import page_caches
 from atoll.passes.recognize.layers import find_layers
 from atoll.passes.recognize.normalization import find_layer_norms
 from atoll.passes.round_float64 import round_float64
@@ -27,6 +28,7 @@ from .fuse import fuse
 from .legalize import legalize
 from .lstm import fuse_lstms, renew_state
 from .micro import require_elements, require_fixed_shapes
+from .min_runtime import parse_release
 from .packing import pack_weights_once, restore_layers
 from .quirks.passes import (
     avoid_gpu_faults,
@@ -36,11 +38,12 @@ from .quirks.passes import (
     unfuse_transposed_convolutions,
 )
 from .rescale import scale_next_layers
-from .screening import leave_fallbacks_unpacked, screen_logits
+from .screening import leave_fallbacks_unpacked, screen_logits, shortlist_logits
 from .select import select_builtins
 from .state import lower_state
 from .subgraphs import copy_dynamic_outputs, guard_loops, isolate_subgraphs
 
+_FOUR_BIT_LOOKUPS = (2, 18)
 _TO_BUILTINS: list[Pass] = [select_builtins, cse, legalize_tf_while, reduce_while, fuse]
 _TO_SUBGRAPHS: list[Pass] = [renew_state, outline_control_flow, isolate_subgraphs]
 
@@ -87,9 +90,25 @@ def _preparing_for_cpu(options: Options) -> list[Pass]:
     in_float = options.quantize not in ("int8", "int16x8")
     padding = [_fixing_shapes(options, "--pad-outputs")] if options.pad_outputs else []
     layers = [find_layers, *([find_layer_norms] if in_float else [])]
-    screening = [] if options.quantize or options.no_screening else [screen_logits]
     shaping = functools.partial(shape_attention, in_float=in_float)
-    return [*padding, unroll_loops, lower_state, *layers, *screening, shaping]
+    return [
+        *padding,
+        unroll_loops,
+        *([page_caches] if in_float else []),
+        lower_state,
+        *layers,
+        *_screening(options),
+        shaping,
+    ]
+
+
+def _screening(options: Options) -> list[Pass]:
+    if options.no_screening or options.quantize not in (None, "dynamic"):
+        return []
+    if options.quantize is None:
+        return [screen_logits]
+    release = parse_release(options.min_runtime)
+    return [] if options.per_tensor or (release and release < _FOUR_BIT_LOOKUPS) else [shortlist_logits]
 
 
 def _preparing_for_gpu(options: Options) -> list[Pass]:

@@ -1,12 +1,18 @@
-"""Finds a decoder's best token without reading all of its float head, which is half of the weights of a small one.
+"""Finds a decoder's best token without reading all of its head, which is half of the weights of a small one.
 
-An 8-bit copy of the head gives an upper bound of each logit. The few highest are then computed in float. If the best of
-them beats the bounds of all others, it is the token. If not, the whole product is taken, so the token is always exact.
+A coarse form of the head picks a few candidates, and only their logits are computed in full.
+
+In float, an 8-bit copy gives an upper bound of each logit. If the best candidate beats the bounds of all other tokens,
+it is the one. If not, the whole product is taken, so the token is always exact.
+
+With 8-bit weights, the coarse form is their upper four bits, which the quantiser stores apart from the lower four.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,19 +21,26 @@ from atoll.analysis.ranking import Ranking, ranking_of
 from atoll.dialects import control
 from atoll.formats.tflite.undelegated import UNDELEGATED
 from atoll.frontends.tflite.screened import SCREENING, fallbacks
-from atoll.ir import UNIT, Array, Loc, Op, Value, function_pass, remove_dead_ops
+from atoll.ir import UNIT, Array, Dim, Loc, Op, Value, function_pass, remove_dead_ops
 from atoll.ir.diagnostics import NOWHERE, report
 from atoll.ir.types import F32
 from atoll.ops import Builder, shapes
+from atoll.ops.inference import infer
 
 if TYPE_CHECKING:
     from .quantize.matrices import Balance
 
+MANY_ROWS = 8  # of a layer's input, from which XNNPACK is faster with 8 bits than with 4
 MIN_BYTES = 1 << 24  # of a head that takes far longer to read than the screening's own ops take
-CANDIDATES = 128
+CANDIDATES, SHORTLIST = 128, 32  # tokens whose logits are computed in full: in float, and with 8-bit weights
 _INPUT_STEPS = 255  # to which the kernel rounds its input, from the least to the most, and zero
 _UNIT = 2.0**-7  # the integers' one scale in the file: every release takes that, and float16 holds the sums
 _ROUNDING = 0.51  # of a step: half, and room for the rounding of floats
+
+
+class Head(NamedTuple):
+    product: Op
+    ranking: Ranking
 
 
 class Screen(NamedTuple):
@@ -43,18 +56,39 @@ class Screen(NamedTuple):
 @function_pass("tfl-screen-logits")
 def screen_logits(function: Op) -> None:
     """Where a loop takes the largest logit of a large float head, computes only those that may be the largest."""
+    for heads in _heads_in_loops(function):
+        if screen := _screen_of(_table_of(heads[0].product)):
+            for head in heads:
+                _choose_exactly(head, screen)
+            size = f"{shapes.constant(screen.integers).nbytes / 1e6:.1f} MB"
+            report(NOWHERE, f"an 8-bit copy of the head ({size}) finds the same tokens faster; see --no-screening")
+        remove_dead_ops(function)
+
+
+@function_pass("tfl-shortlist-logits")
+def shortlist_logits(function: Op) -> None:
+    """As --tfl-screen-logits, for a head that is going to be quantised: computes the highest logits once more."""
+    for heads in _heads_in_loops(function):
+        table, rows = _table_of(heads[0].product), [_rows_of(head.product) for head in heads]
+        if table.shape[1] % 2 == 0 and not any(isinstance(count, int) and count >= MANY_ROWS for count in rows):
+            for head in heads:
+                _choose_from_shortlist(head, table)
+        remove_dead_ops(function)
+
+
+def _heads_in_loops(function: Op) -> list[list[Head]]:
+    """Those with the same weights together, where a loop has one of them."""
+    for constant in function.walk("tf.Const"):  # in text, it has not been inferred yet
+        infer(constant)
     by_weights = defaultdict(list)
     for op in function.walk("tf.BatchMatMulV2"):
         if _is_large_head(op) and (ranking := ranking_of(op.result)):
-            by_weights[op.operands[1], op["adj_y"]].append((op, ranking))
-    for (weights, by_rows), heads in by_weights.items():
-        is_in_loop = any(each.name == control.WHILE for head, _ in heads for each in head.ancestors())
-        if is_in_loop and (screen := _screen_of(weights, by_rows)):
-            for head, ranking in heads:
-                _screen(head, ranking, screen)
-            remove_dead_ops(function)
-            size = f"{shapes.constant(screen.integers).nbytes / 1e6:.1f} MB"
-            report(NOWHERE, f"an 8-bit copy of the head ({size}) finds the same tokens faster; see --no-screening")
+            by_weights[op.operands[1], op["adj_y"]].append(Head(op, ranking))
+    return [
+        heads
+        for heads in by_weights.values()
+        if any(op.name == control.WHILE for head in heads for op in head.product.ancestors())
+    ]
 
 
 def leave_fallbacks_unpacked(module: Op) -> None:
@@ -64,55 +98,82 @@ def leave_fallbacks_unpacked(module: Op) -> None:
 
 
 def _is_large_head(op: Op) -> bool:
-    x, weights = op.operands
-    if not weights.made_by("tf.Const") or weights.rank != 2 or x.type.shape is None or op["adj_x"]:
+    x, weights = op.operands[0], op.operands[1].made_by("tf.Const")
+    if weights is None or weights.result.rank != 2 or x.type.shape is None or op["adj_x"] or x.dtype is not F32:
         return False
-    array = weights.op["value"]
-    return x.dtype is F32 and array.nbytes >= MIN_BYTES and array.shape[0 if op["adj_y"] else 1] >= 8 * CANDIDATES
+    return bool(weights["value"].nbytes >= MIN_BYTES and weights["value"].shape[not op["adj_y"]] >= 8 * CANDIDATES)
 
 
-def _screen_of(weights: Value, by_rows: bool) -> Screen | None:
+def _table_of(product: Op) -> Value:
+    """Its weights, with a row for each token."""
+    weights = product.operands[1]
+    return weights if product["adj_y"] else Builder(weights.op).const(shapes.constant(weights).T)
+
+
+def _rows_of(product: Op) -> Dim:
+    return shapes.product(product.operands[0].shape[:-1])
+
+
+def _screen_of(table: Value) -> Screen | None:
     from .quantize import matrices
     from .quantize.parameters import slabs
 
-    table = shapes.constant(weights) if by_rows else shapes.constant(weights).T
     with np.errstate(all="ignore"):
-        balance = matrices.standardizing(table)
-        integers, parameters = matrices.in_8_bits(table, balance)
-    if not np.isfinite(scales := np.array(parameters.scales, np.float32)).all():
+        balance = matrices.standardizing(shapes.constant(table))
+        integers, scales = matrices.in_8_bits(shapes.constant(table), balance)
+    if not np.isfinite(scales).all():
         return None
-    integers = np.asarray(integers)
     lengths = np.concatenate([abs(integers[index]).sum(1, np.int32) for index in slabs(integers)])
-    b = Builder(weights.op)
-    return Screen(weights if by_rows else b.const(table), b.const(integers), scales, lengths, balance)
+    return Screen(table, Builder(table.op).const(integers), scales, lengths, balance)
 
 
-def _screen(head: Op, ranking: Ranking, screen: Screen) -> None:
-    argmax, (count, depth) = ranking.argmax, screen.table.shape
+@contextmanager
+def _choosing(head: Head) -> Iterator[tuple[Builder, Value]]:
+    """Builds in place of its argmax. Gives its input too, as a matrix."""
+    with Builder(head.ranking.argmax) as b:
+        x, loc = head.product.operands[0], head.product.loc
+        b.loc = Loc(f"{loc.path}/{SCREENING}", loc.function)
+        yield b, b.reshape(x, [_rows_of(head.product), x.shape[-1]])
+
+
+def _choose_exactly(head: Head, screen: Screen) -> None:
+    product, ranking = head
 
     def from_all_logits() -> list[Value]:
-        b.loc = argmax.loc
-        return b.like(argmax, [_scores(b, ranking, b.copy(head, {})[0]), argmax.operands[1]])
+        b.loc = ranking.argmax.loc
+        scores = _scores(b, ranking, b.copy(product, {})[0])
+        return b.like(ranking.argmax, [b.reshape(scores, ranking.scores.shape), ranking.argmax.operands[1]])
 
-    with Builder(argmax) as b:
-        b.loc = Loc(f"{head.loc.path}/{SCREENING}", head.loc.function)
-        x = b.reshape(head.operands[0], [shapes.size(head.result) // count, depth])
-        flat = (x.shape[0], count)
-        bounds, tokens = b.op("TopKV2", b.reshape(_scores(b, ranking, _upper_bounds(b, x, screen)), flat), CANDIDATES)
-        scores = b.reshape(_scores(b, ranking, _logits_of(b, x, screen.table, tokens)), flat)
-        scores = b.GatherV2(scores, tokens, 1, batch_dims=1)
+    with _choosing(head) as (b, x):
+        bounds, tokens = b.op("TopKV2", _scores(b, ranking, _upper_bounds(b, x, screen)), CANDIDATES)
+        scores = _scores_of(b, ranking, x, screen.table, tokens)
         best = b.Max(scores, 1, keep_dims=True)
-        first = b.Min(b.where(scores >= best, tokens, count), 1)
-        found = b.reshape(b.cast(first, argmax.result.dtype), argmax.result.shape)
+        found = _first_best(b, ranking, scores < best, tokens)
         is_proven = b.All((best > bounds[:, -1:]) & (scores <= bounds), [0, 1])  # the second checks the runtime
-        argmax.result.replace_with(b.cond(is_proven, lambda: [found], from_all_logits)[0])
+        ranking.argmax.result.replace_with(b.cond(is_proven, lambda: [found], from_all_logits)[0])
+
+
+def _choose_from_shortlist(head: Head, table: Value) -> None:
+    with _choosing(head) as (b, x):
+        _, tokens = b.op("TopKV2", _scores(b, head.ranking, b.BatchMatMulV2(x, table, adj_y=True)), SHORTLIST)
+        scores = _scores_of(b, head.ranking, x, table, tokens)
+        found = _first_best(b, head.ranking, scores < b.Max(scores, 1, keep_dims=True), tokens)
+        head.ranking.argmax.result.replace_with(found)
+
+
+def _first_best(b: Builder, ranking: Ranking, is_beaten: Value, tokens: Value) -> Value:
+    """As the argmax would give it."""
+    first, like = b.Min(b.where(is_beaten, ranking.logits.shape[-1], tokens), 1), ranking.argmax.result
+    return b.reshape(b.cast(first, like.dtype), like.shape)
 
 
 def _scores(b: Builder, ranking: Ranking, logits: Value) -> Value:
+    """As a matrix."""
     mapping = {ranking.logits: b.reshape(logits, ranking.logits.shape)}
     for op in ranking.steps:
         b.copy(op, mapping)
-    return mapping[ranking.scores]
+    *rows, count = ranking.logits.shape
+    return b.reshape(mapping[ranking.scores], [shapes.product(rows), count])
 
 
 def _upper_bounds(b: Builder, x: Value, screen: Screen) -> Value:
@@ -126,9 +187,10 @@ def _upper_bounds(b: Builder, x: Value, screen: Screen) -> Value:
     return (estimates + by_inputs + by_weights) * (screen.scales / _UNIT) + common
 
 
-def _logits_of(b: Builder, x: Value, table: Value, tokens: Value) -> Value:
-    """Those of some tokens in each row, and zero for the others."""
+def _scores_of(b: Builder, ranking: Ranking, x: Value, table: Value, tokens: Value) -> Value:
+    """Those of some tokens in each row. The logits of the others count as zero."""
     rows, count = x.shape[0], table.shape[0]
     logits = b.Sum(b.GatherV2(table, tokens, 0) * b.expand_dims(x, 1), 2)
     places = tokens + b.expand_dims(b.arange(rows) * count, 1)
-    return b.ScatterNd(b.Reshape(places, [-1, 1]), b.Reshape(logits, [-1]), [rows * count])
+    spread = b.ScatterNd(b.Reshape(places, [-1, 1]), b.Reshape(logits, [-1]), [rows * count])
+    return b.GatherV2(_scores(b, ranking, spread), tokens, 1, batch_dims=1)

@@ -16,15 +16,20 @@ _FINEST = 2.0**-24  # of float16
 _LEAST_DAMPING = 0.01
 
 
-def rounded(columns: Array) -> tuple[Array, Array]:
-    """The integers, still as floats, and the scales as [blocks, rows]."""
-    blocks = columns.reshape(-1, SIZE, columns.shape[1])
-    scales = _best_scales(blocks)
-    return _integers(blocks, scales).reshape(columns.shape), scales
+def scales_for(columns: Array) -> Array:
+    """As [blocks, rows]."""
+    return _best_scales(columns.reshape(-1, SIZE, columns.shape[1]))
+
+
+def rounded(columns: Array, scales: Array) -> Array:
+    """The integers, still as floats."""
+    return _integers(columns.reshape(-1, SIZE, columns.shape[1]), scales.astype(np.float32, order="C")).reshape(
+        columns.shape
+    )
 
 
 def compensated(columns: Array, feedback: Array) -> tuple[Array, Array]:
-    """As `rounded`, but the weights of later inputs make up for the error of earlier ones, as far as they can.
+    """Integers and scales, where the weights of later inputs make up for the error of earlier ones.
 
     This is GPTQ (Frantar et al., 2022), in the form that needs no inverse (LDLQ; Chee et al., 2023).
     """

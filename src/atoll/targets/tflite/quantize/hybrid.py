@@ -9,11 +9,13 @@ import numpy as np
 
 from atoll.dialects import tfl
 from atoll.frontends.tflite import lstm
+from atoll.frontends.tflite.screened import SCREENING
 from atoll.ir import Builder, Op, PartialShape, Type, Value
 from atoll.ir.types import F32, I8, I32
 from atoll.ops.shapes import constant
 
 from ..fuse import LAYERS
+from ..screening import MANY_ROWS
 from ..select import as_constant_shape, become, indices, shape_of
 from . import blocks
 from .matrices import Balance
@@ -22,7 +24,6 @@ from .precision import Exemptions, Level
 from .weights import DENSE, Weights, after, dequantized, is_large, is_lookup, is_table, users_of_weights, weights_of
 
 _WIDE_ROW = 256  # elements, from which a scale and a zero point for each row of a table cost little
-_MANY_ROWS = 8  # of a layer's input, from which XNNPACK is faster with 8 bits than with 4
 _FEW_OUTPUTS = 4  # below which LiteRT's own kernel refuses 4 bits, and a GPU then does not compile the file
 _SHORT_TABLE = 4096  # rows, below which a table gains little by 4 bits
 _MOST_LOSS = 0.2  # of 4-bit weights, against their mean magnitude. Normal noise loses 0.11.
@@ -34,14 +35,28 @@ def quantize_weights(module: Op, weights: Weights, exemptions: Exemptions, bits:
     for users in users_of_weights(module):
         users = [op for op in users if op not in exemptions or exemptions[op].level < Level.FLOAT]
         by_rows = [op for op in users if op.name == DENSE or is_lookup(op)]
+        if bits == 8 and by_rows == users and not weights.trained and _split_for_shortlist(users, weights):
+            continue
         balance = _balance(by_rows, weights)
         own_bits = 8 if any(op in exemptions for op in by_rows) else bits
         for op in users:
             is_special = op in by_rows and (balance or own_bits == 4)
             if is_special and (matrix := weights.matrix(weights_of(op), own_bits, balance)):
-                (_dense if op.name == DENSE else _look_up)(op, matrix, balance)
+                _use(op, [matrix], balance)
             else:
                 _to_8_bits(op, weights, op in tied)
+
+
+def _split_for_shortlist(users: Sequence[Op], weights: Weights) -> bool:
+    """A head that only draws up a shortlist needs just the upper four bits. Its lookups add the lower four."""
+    layers = [op for op in users if op.name == DENSE]
+    if not layers or not all(SCREENING in op.loc.name for op in layers):
+        return False
+    for op in users:
+        if (found := weights.nibbles(weights_of(op))) is None:
+            return False
+        _use(op, *found)
+    return True
 
 
 def tied_tables(module: Op) -> set[Op]:
@@ -66,7 +81,7 @@ def _why_8_bits(users: Sequence[Op], weights: Weights, for_speed: bool) -> str |
         return f"it has fewer than {_FEW_OUTPUTS} outputs"
     if not layers and count < _SHORT_TABLE:
         return "a short table gains little"
-    if for_speed and layers and all(_least_size(op.operands[0]) >= _MANY_ROWS * depth for op in layers):
+    if for_speed and layers and all(_least_size(op.operands[0]) >= MANY_ROWS * depth for op in layers):
         return "it takes many rows at once, where 4 bits are slower (--int4-layers all overrides that)"
     if not weights.loss_in_4_bits(source, _balance(users, weights)) < _MOST_LOSS:
         return "its weights have outliers, beside which the others would be lost"
@@ -96,11 +111,18 @@ def _to_8_bits(op: Op, weights: Weights, is_tied: bool) -> None:
     elif op.name in LAYERS:  # XNNPACK has no hybrid form of it, but widens the weights once, as it loads
         op.set_operand(1, dequantized(Builder(op), weights.symmetric(source, axis)))
     elif rows_have_scales and (is_tied or (is_lookup(op) and constant(source).shape[1] >= _WIDE_ROW)):
-        _look_up(op, weights.symmetric(source, 0), None)
+        _look_up(op, [weights.symmetric(source, 0)], None)
     elif is_tied:
         _gather(op, weights.symmetric(source, None))
     elif is_table(op):
         _gather(op, weights.on(source, covering(Range.of_weights(constant(source)), I8)))
+
+
+def _use(op: Op, parts: Sequence[Value], balance: Balance | None) -> None:
+    if op.name == DENSE:
+        _dense(op, parts[0], balance)
+    else:
+        _look_up(op, parts, balance)
 
 
 def _dense(op: Op, matrix: Value, balance: Balance | None) -> None:
@@ -123,13 +145,18 @@ def _dense(op: Op, matrix: Value, balance: Balance | None) -> None:
     op.attrs[tfl.ACTIVATION] = activation
 
 
-def _look_up(op: Op, table: Value, balance: Balance | None) -> None:
+def _look_up(op: Op, tables: Sequence[Value], balance: Balance | None) -> None:
     """GATHER takes one scale for a whole table. EMBEDDING_LOOKUP takes more, but only a vector of 32-bit indices."""
-    b, (_, ids), width = Builder(op), op.operands, table.shape[1]
+    b, (_, ids), width = Builder(op), op.operands, tables[0].shape[1]
     flat = ids if ids.dtype is I32 else tfl.build(b, "cast", [ids], ids.type._replace(dtype=I32))
     if ids.rank != 1:
         flat = _reshaped(b, flat, [-1], (_least_size(ids) if ids.type.is_static else None,))
-    rows = tfl.build(b, "embedding_lookup", [flat, table], Type(F32, (*flat.shape, width)))
+    rows, *finer = (
+        tfl.build(b, "embedding_lookup", [flat, table], Type(F32, (*flat.shape, width))) for table in tables
+    )
+    for low in finer:
+        low = tfl.build(b, "mul", [low, tfl.constant(b, np.array(1 / 16, np.float32))], low.type)
+        rows = tfl.build(b, "add", [rows, low], rows.type)
     if balance:
         rows = tfl.build(b, "mul", [rows, tfl.constant(b, 1 / balance.gains)], rows.type)
         rows = tfl.build(b, "add", [rows, tfl.constant(b, balance.offsets)], rows.type)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import itertools
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple, cast
 
 import numpy as np
 
-from atoll.dialects.quant import Blockwise, Uniform
+from atoll.dialects.quant import Blockwise
 from atoll.ir import Array
+from atoll.ir.deferred import Deferred
 from atoll.ir.pages import release_pages
 from atoll.ir.types import I8, dtype_named
 
 from . import blocks
-from .parameters import SLAB, SLABS_HELD, in_slabs, per_channel, weight_scales
+from .parameters import SLAB, SLABS_HELD, WEIGHT_LEVELS, in_slabs, weight_scales
 
 I4 = dtype_named("i4")
 _RUN, _MANY_RUNS = 32, 32  # rows that are looked at in every matrix, and such runs in one that may get balanced
@@ -76,25 +78,46 @@ def _copied(rows: Array, matrix: Array) -> Array:
     return copy
 
 
-def in_8_bits(matrix: Array, balance: Balance) -> tuple[Array, Uniform]:
-    def nearest(rows: Array, offsets: Array, gains: Array, inverse_scales: Array) -> Array:
-        steps = Balance(offsets, gains).applied(rows)
-        steps *= inverse_scales
-        return np.rint(steps, out=steps)
+def in_8_bits(matrix: Array, balance: Balance, levels: int = WEIGHT_LEVELS) -> tuple[Array, Array]:
+    """The integers, and a scale for each row. They are not deferred, which would take balancing them twice."""
+    stored, scales = np.empty(matrix.shape, np.int8), np.empty(len(matrix), np.float32)
+    for index, rows in _slabs(matrix, balance, SLAB // matrix.shape[1]):
+        scales[index] = weight_scales(rows, 0) * (WEIGHT_LEVELS / levels)
+        rows *= 1 / scales[index, None]
+        stored[index] = np.rint(rows, out=rows)
+    return stored, scales
 
-    scales = np.concatenate([weight_scales(rows, 0) for _, rows in _slabs(matrix, balance, SLAB // matrix.shape[1])])
-    return in_slabs(matrix, I8, nearest, *balance, 1 / scales[:, None]), per_channel(I8, scales, 0)
+
+def in_nibbles(matrix: Array, balance: Balance) -> tuple[list[Array], Array]:
+    """8-bit weights as `high + low / 16`, two matrices of 4 bits. Then a scale for each row of both."""
+    integers, scales = in_8_bits(matrix, balance, levels=16 * 7 + 7)
+    high, low = in_slabs(integers, I8, lambda q: (q + 8) >> 4), in_slabs(integers, I8, lambda q: ((q + 8) & 15) - 8)
+    return [high, low], 16 * scales
 
 
 def in_4_bits(matrix: Array, balance: Balance | None, feedback: Array | None) -> tuple[Array, Blockwise]:
-    """The rounding error is compensated if there is `feedback`."""
-    count, depth = matrix.shape
-    stored, scales = np.empty(matrix.shape, np.int8), np.empty((count, depth // blocks.SIZE), np.float16)
-    for index, rows in _slabs(matrix, balance, max(SLAB // depth, 128) if feedback is None else _COMPENSATED_ROWS):
-        columns = np.ascontiguousarray(rows.T)
-        integers, own = blocks.rounded(columns) if feedback is None else blocks.compensated(columns, feedback)
-        stored[index], scales[index] = integers.astype(np.int8).T, own.T
+    """The rounding error is compensated if there is `feedback`. Without it, the integers are deferred."""
+    length = max(SLAB // matrix.shape[1], 128)
+
+    def columns(span: slice, length: int) -> Iterator[Array]:
+        return (np.ascontiguousarray(rows.T) for _, rows in _slabs(matrix[span], balance, length))
+
+    def rounded(span: slice) -> Array:
+        starts = itertools.count(span.start or 0, length)
+        parts = zip(columns(span, length), starts, strict=False)
+        return _as_rows(blocks.rounded(part, scales[i : i + part.shape[1]].T).astype(np.int8) for part, i in parts)
+
+    if feedback is None:
+        scales = _as_rows(blocks.scales_for(part).astype(np.float16) for part in columns(slice(None), length))
+        stored = cast(Array, Deferred(matrix, I8.numpy, rounded))
+    else:
+        pairs = (blocks.compensated(part, feedback) for part in columns(slice(None), _COMPENSATED_ROWS))
+        stored, scales = map(_as_rows, zip(*((q.astype(np.int8), s.astype(np.float16)) for q, s in pairs), strict=True))
     return stored, Blockwise(I4, scales, blocks.SIZE)
+
+
+def _as_rows(columns: Iterable[Array]) -> Array:
+    return np.concatenate([np.ascontiguousarray(part.T) for part in columns])
 
 
 def loss_in_4_bits(matrix: Array, balance: Balance | None) -> float:

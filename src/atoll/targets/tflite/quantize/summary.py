@@ -8,6 +8,7 @@ from collections.abc import Container, Hashable, Iterable, Mapping
 import numpy as np
 
 from atoll.dialects import quant, tfl
+from atoll.formats.tflite.buffers import PACKED_BITS
 from atoll.frontends.tflite.lstm import LSTM
 from atoll.ir import Array, Op, Value
 from atoll.ir.attributes import fingerprint
@@ -35,8 +36,8 @@ def weight_bytes(module: Op) -> int:
 
 def _stored_bytes(constant: Op) -> int:
     array: Array = constant["value"]
-    blocks = quant.blockwise(constant.result.dtype)
-    return array.size * int(blocks.storage.name[1:]) // 8 + blocks.scales.nbytes if blocks else array.nbytes
+    bits, blocks = PACKED_BITS.get(quant.storage(constant.result.dtype).name), quant.blockwise(constant.result.dtype)
+    return (array.size * bits // 8 if bits else array.nbytes) + (blocks.scales.nbytes if blocks else 0)
 
 
 def _memory_of(array: Array) -> Hashable:

@@ -98,13 +98,25 @@ class Weights:
         def make(array: Array) -> tuple[Array, DType] | None:
             parameters: Uniform | Blockwise
             if balance and bits == 8:
-                stored, parameters = matrices.in_8_bits(array, balance)
+                stored, scales = matrices.in_8_bits(array, balance)
+                parameters = per_channel(I8, scales, 0)
             else:
                 stored, parameters = matrices.in_4_bits(array, balance, self.moments.take_feedback(array, balance))
             return (stored, parameters.dtype) if np.isfinite(parameters.scales).all() else None
 
         made = self._once(value, (bits, balance is None), make)
         return self._placed(value, *made) if made else None
+
+    def nibbles(self, matrix: Value) -> tuple[list[Value], Balance] | None:
+        """None if a scale is not finite."""
+
+        def make(array: Array) -> tuple[list[tuple[Array, DType]], Balance] | None:
+            parts, scales = matrices.in_nibbles(array, balance := matrices.standardizing(array))
+            parameters = per_channel(matrices.I4, scales, 0)
+            return ([(part, parameters.dtype) for part in parts], balance) if np.isfinite(scales).all() else None
+
+        made = self._once(matrix, "nibbles", make)
+        return ([self._placed(matrix, *part) for part in made[0]], made[1]) if made else None
 
     def loss_in_4_bits(self, matrix: Value, balance: Balance | None) -> float:
         return self._once(matrix, ("loss", balance is None), lambda array: matrices.loss_in_4_bits(array, balance))
