@@ -93,7 +93,7 @@ def kernel_row(name):
 
 def page():
     names = sorted(name for name in tf.op_names() if f"tf.{name}" in TABLE)
-    kernels = "".join(map(kernel_row, sorted(LITERT.keys() | (LOWERINGS.keys() & TABLE.keys()))))
+    kernels = "".join(map(kernel_row, sorted((LITERT.keys() & EQUIVALENTS.keys()) | (LOWERINGS.keys() & TABLE.keys()))))
     paragraphs = [textwrap.fill(", ".join(group), 120) for _, group in itertools.groupby(names, lambda name: name[0])]
     return "\n".join([HEAD.format(count=len(names)) + kernels, "## All ops\n", *(f"{text}\n" for text in paragraphs)])
 
