@@ -15,7 +15,7 @@ QUERY, CACHE = normal(1, HEADS, 1, WIDTH), normal(1, HEADS, LENGTH, WIDTH, seed=
 
 @pytest.fixture(autouse=True)
 def small_caches(monkeypatch):
-    monkeypatch.setattr(pages, "MIN_BYTES", 0)
+    monkeypatch.setattr(pages, "MIN_ELEMENTS", 0)
 
 
 def as_it_is(b, cache):
@@ -60,6 +60,15 @@ def test_the_answers_hold_wherever_the_steps_start_and_end(layout, reads_update)
     arrange, axis, cache = LAYOUTS[layout]
     first, *more = (examples(*span, cache) for span in SPANS)
     assert assert_lowers(decoder(arrange, axis, reads_update), *first, more=more, atol=1e-5)["while"] == 2
+
+
+def test_an_open_batch():
+    def build(b, x, cache):
+        x, keys = b.Reshape(x, [-1, HEADS, 1, WIDTH]), b.Reshape(cache, [x.shape[0], HEADS, LENGTH, WIDTH])
+        return decoder()(b, x, keys, -keys, b.const(1), b.const(20))[1:]
+
+    first, *more = ([normal(rows, HEADS * WIDTH), normal(rows, CACHE.size)] for rows in (2, 1, 3))
+    assert assert_lowers(build, *first, open_axes=[0], more=more, atol=1e-5)["while"] == 2
 
 
 def test_a_step_gives_nothing_as_large_as_a_cache_but_the_terms_of_its_products():

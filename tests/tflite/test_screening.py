@@ -82,8 +82,30 @@ def test_scores_that_a_higher_logit_may_lower_are_all_computed(process):
     assert "topk_v2" not in assert_lowers(decoder(process), normal(2, WIDTH))
 
 
+def test_an_ensemble_of_heads_is_left_alone():
+    def build(b, x):
+        def step(i, x):
+            token = b.ArgMax(x @ TABLE.T + x @ normal(WIDTH, TOKENS, seed=6), 1, output_type=I32)
+            return [i + 1, b.GatherV2(TABLE, token, 0)]
+
+        return b.loop([0, x], lambda i, x: (i < 5) & (b.Max(x, [0, 1]) < 99), step)[1]
+
+    assert "topk_v2" not in assert_lowers(build, normal(1, WIDTH))
+
+
+@pytest.mark.parametrize("special", [np.nan, np.inf, 3e38])
+def test_an_input_that_is_out_of_range_gives_the_token_of_the_whole_product(special):
+    x = normal(2, WIDTH).copy()
+    x[0, 3] = special
+    with np.errstate(all="ignore"):
+        screened, whole = (lowered(decoder(), x, no_screening=off) for off in (False, True))
+    assert_same(
+        LiteRT(screened.data, xnnpack=False).run(whole.inputs), LiteRT(whole.data, xnnpack=False).run(whole.inputs)
+    )
+
+
 def test_an_open_batch():
-    more = [[normal(rows, WIDTH, seed=rows)] for rows in (1, 5)]
+    more = [[normal(rows, WIDTH, seed=rows)] for rows in (1, 0, 5)]
     assert assert_lowers(decoder(), normal(2, WIDTH), open_axes=[0], more=more)["topk_v2"] == 2
 
 

@@ -6,6 +6,7 @@ loop around it puts the page back.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -23,7 +24,7 @@ from ..loops import hoisting
 from ..shapes.simplify import SIMPLIFYING, apply_to_fixed_point
 from .plans import Plan
 
-MIN_BYTES = 3 << 17  # of a cache whose copies cost more than a page's own ops
+MIN_ELEMENTS = 3 << 15  # of a cache whose copies cost more than a page's own ops
 MIN_ROWS = 32
 _ARRANGING = ("tf.Reshape", "tf.Transpose")
 
@@ -89,7 +90,8 @@ def _as_cache(slot: control.Carried) -> Cache | None:
         return None
     row, end = write.operands[1], whole.block.terminator
     axes = [axis for axis, (dim, own) in enumerate(zip(whole.shape, row.shape, strict=True)) if dim != own]
-    if (whole.type.nbytes or 0) < MIN_BYTES or len(axes) != 1 or row.shape[axes[0]] != 1 or slot.next.uses[end] > 1:
+    least = math.prod(dim for dim in whole.shape if isinstance(dim, int))
+    if least < MIN_ELEMENTS or len(axes) != 1 or row.shape[axes[0]] != 1 or slot.next.uses[end] > 1:
         return None
     rows, reads = Rows.along(whole, axes[0]), dict[Op, Read]()
     pending: list[tuple[Value, Op | None]] = [(whole, write), (slot.next, end)]

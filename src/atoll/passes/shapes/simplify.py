@@ -80,8 +80,7 @@ def _contents(function: Op) -> list[object]:
     contents: list[object] = []
     for op in (function, *function.walk()):
         contents += (op, op.name, *op.operands, *op.attrs.values())
-        for value in (
-            [*op.results, *(arg for region in op.regions for arg in region.args)] if op.regions else op.results
-        ):
-            contents += (value.type, value.constant)
+        for values in (op.results, *[region.args for region in op.regions]) if op.regions else (op.results,):
+            for value in values:
+                contents += (value.type, value.constant)
     return contents

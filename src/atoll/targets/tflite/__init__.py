@@ -53,7 +53,7 @@ class Options:
     input_range: Any = option(None, "An input's range, for int8.", metavar="NAME=LOW,HIGH", multiple=True)
     default_range: Any = option(None, "For int8: the range of each tensor that has none.", metavar="LOW,HIGH")
     sparse: bool = option(False, "Store pruned weights without their zeros.", bool)
-    no_screening: bool = option(False, "Store no 8-bit copy of a float decoder's head.", bool, is_hint=True)
+    no_screening: bool = option(False, "Compute all logits of a greedy decoder, by one table.", bool, is_hint=True)
     round_float64: bool = round_float64_option()
     max_list_size: int | None = max_list_size_option()
     pad_outputs: bool = pad_outputs_option()

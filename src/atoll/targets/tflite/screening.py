@@ -10,7 +10,7 @@ With 8-bit weights, the coarse form is their upper four bits, which the quantise
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, NamedTuple
@@ -80,10 +80,12 @@ def _heads_in_loops(function: Op) -> list[list[Head]]:
     """Those with the same weights together, where a loop has one of them."""
     for constant in function.walk("tf.Const"):  # in text, it has not been inferred yet
         infer(constant)
-    by_weights = defaultdict(list)
-    for op in function.walk("tf.BatchMatMulV2"):
-        if _is_large_head(op) and (ranking := ranking_of(op.result)):
-            by_weights[op.operands[1], op["adj_y"]].append(Head(op, ranking))
+    products = filter(_is_large_head, function.walk("tf.BatchMatMulV2"))
+    found = [Head(op, ranking) for op in products if (ranking := ranking_of(op.result))]
+    by_weights, heads_of = defaultdict(list), Counter(head.ranking.argmax for head in found)
+    for head in found:
+        if heads_of[head.ranking.argmax] == 1:  # an ensemble adds the logits of several
+            by_weights[head.product.operands[1], head.product["adj_y"]].append(head)
     return [
         heads
         for heads in by_weights.values()

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -97,27 +96,28 @@ def in_nibbles(matrix: Array, balance: Balance) -> tuple[list[Array], Array]:
 
 def in_4_bits(matrix: Array, balance: Balance | None, feedback: Array | None) -> tuple[Array, Blockwise]:
     """The rounding error is compensated if there is `feedback`. Without it, the integers are deferred."""
-    length = max(SLAB // matrix.shape[1], 128)
-
-    def columns(span: slice, length: int) -> Iterator[Array]:
-        return (np.ascontiguousarray(rows.T) for _, rows in _slabs(matrix[span], balance, length))
+    count, depth = matrix.shape
+    scales, length = np.empty((count, depth // blocks.SIZE), np.float16), max(SLAB // depth, 128)
 
     def rounded(span: slice) -> Array:
-        starts = itertools.count(span.start or 0, length)
-        parts = zip(columns(span, length), starts, strict=False)
-        return _as_rows(blocks.rounded(part, scales[i : i + part.shape[1]].T).astype(np.int8) for part, i in parts)
+        stored = np.empty(matrix[span].shape, np.int8)
+        for index, columns in _transposed_slabs(matrix[span], balance, length):
+            stored[index] = blocks.rounded(columns, scales[span][index].T).astype(np.int8).T
+        return stored
 
     if feedback is None:
-        scales = _as_rows(blocks.scales_for(part).astype(np.float16) for part in columns(slice(None), length))
-        stored = cast(Array, Deferred(matrix, I8.numpy, rounded))
-    else:
-        pairs = (blocks.compensated(part, feedback) for part in columns(slice(None), _COMPENSATED_ROWS))
-        stored, scales = map(_as_rows, zip(*((q.astype(np.int8), s.astype(np.float16)) for q, s in pairs), strict=True))
+        for index, columns in _transposed_slabs(matrix, balance, length):
+            scales[index] = blocks.scales_for(columns).T
+        return cast(Array, Deferred(matrix, I8.numpy, rounded)), Blockwise(I4, scales, blocks.SIZE)
+    stored = np.empty(matrix.shape, np.int8)
+    for index, columns in _transposed_slabs(matrix, balance, _COMPENSATED_ROWS):
+        integers, own = blocks.compensated(columns, feedback)
+        stored[index], scales[index] = integers.astype(np.int8).T, own.T
     return stored, Blockwise(I4, scales, blocks.SIZE)
 
 
-def _as_rows(columns: Iterable[Array]) -> Array:
-    return np.concatenate([np.ascontiguousarray(part.T) for part in columns])
+def _transposed_slabs(matrix: Array, balance: Balance | None, length: int) -> Iterator[tuple[slice, Array]]:
+    return ((index, np.ascontiguousarray(rows.T)) for index, rows in _slabs(matrix, balance, length))
 
 
 def loss_in_4_bits(matrix: Array, balance: Balance | None) -> float:
