@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from atoll.ir import Array, DType
+from atoll.ir.numbers import float_text
 from atoll.ir.types import dtype_named
 
 _UNIFORM = r"!quant\.uniform<([iu])(\d+)(<[-\d: ]+>)?:\w+(?::(\d+))?, *\{?([^{}]*)\}?>"
@@ -29,8 +30,6 @@ class Uniform(NamedTuple):
         return dtype_named(self.text()) if self.axis is None else _ManyScales(self)
 
     def text(self) -> str:
-        from atoll.ir.text.numbers import float_text  # an ordinary conversion never loads the text modules
-
         storage = self.storage.name.replace("ui", "u")
         if self.narrow:
             count = 2 ** int(storage[1:])
@@ -74,8 +73,6 @@ class Blockwise(NamedTuple):
         return _ManyScales(self)
 
     def text(self) -> str:
-        from atoll.ir.text.numbers import float_text
-
         rows = ", ".join("{" + ", ".join(map(float_text, row)) + "}" for row in self.scales.tolist())
         return f"!quant.uniform<{self.storage.name}:f32:{{0:1, 1:{self.size}}}, {{{rows}}}>"
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from atoll.ir import Block, ModelError, Op, Value
-from atoll.ir.text.numbers import BadLiteral
+from atoll.ir.numbers import BadLiteral
 from atoll.ir.text.scanner import MAX_DEPTH
 
 from . import MAGIC, vhlo

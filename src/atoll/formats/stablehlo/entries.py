@@ -15,8 +15,8 @@ from atoll.dialects import quant, stablehlo
 from atoll.ir import UNIT, Array, DType, Loc, Symbol, Type, Verbatim
 from atoll.ir import types as t
 from atoll.ir.diagnostics import NOWHERE
+from atoll.ir.numbers import constant_shape
 from atoll.ir.text.aliases import Aliases
-from atoll.ir.text.numbers import constant_shape
 
 from .cursor import Cursor
 from .vhlo import TooNew, enum

@@ -7,11 +7,11 @@ from typing import Any
 
 from ..attributes import UNIT, FunctionType, ShapeAttr, Symbol, Verbatim
 from ..diagnostics import NOWHERE, Loc
+from ..numbers import BadLiteral, numbers
 from ..types import BF16, BOOL, F32, F64, I64, RESOURCE, VARIANT, DType, PartialShape, Type, bare, dtype_named
 from .aliases import Aliases
 from .attribute_text import IDENTIFIER, attribute_text, name_text
 from .elements import NUMBER, Elements
-from .numbers import BadLiteral, numbers
 from .scanner import Scanner, token
 from .syntax import ATTRIBUTES, TYPES
 from .tensor_proto import proto_array

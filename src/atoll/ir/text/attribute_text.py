@@ -11,8 +11,8 @@ import numpy as np
 from ..attributes import UNIT, DialectAttribute, FunctionType, ShapeAttr, Symbol, Verbatim, is_splat
 from ..deferred import Deferred
 from ..diagnostics import Loc
+from ..numbers import float_text, rounded, to_bytes
 from ..types import BOOL, F32, F64, I64, Array, DType, Type, dtype_of, type_of
-from .numbers import float_text, rounded, to_bytes
 from .tensor_proto import proto_text
 
 IDENTIFIER = r"[A-Za-z_][A-Za-z0-9_$.]*+"

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from ..numbers import BadLiteral, constant_shape, numbers
 from ..types import BOOL, F32, F64, STRING, Array, DType, Type, from_bytes
-from .numbers import BadLiteral, constant_shape, numbers
 from .scanner import Scanner, token
 
 NUMBER = token(r"-?(?:0x[0-9A-Fa-f]{1,32}|\d{1,400}(?:\.\d*(?:[eE][-+]?\d+)?)?)(?!\d)|true\b|false\b")

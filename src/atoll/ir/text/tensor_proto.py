@@ -6,8 +6,8 @@ import re
 
 import numpy as np
 
+from ..numbers import constant_shape
 from ..types import Array, Type, dtype_of
-from .numbers import constant_shape
 
 _ATTRIBUTE = re.compile(r'#tf_type<tensor_proto\s*:\s*"0x((?:[0-9A-Fa-f]{2})*+)">')
 _CONTENT = re.compile(rb'tensor_content: "((?:[^"\\]|\\[0-3][0-7]{2}|\\[nrt"\'\\])*+)"')

@@ -20,9 +20,6 @@ class Quirk(NamedTuple):
     when: Callable[[Op], bool]
     workaround: Rule
 
-    def affects(self, op: Op) -> bool:
-        return op.name in self.ops and self._holds(op)
-
     def _holds(self, op: Op) -> bool:
         try:
             return self.when(op)
@@ -42,7 +39,7 @@ class Quirks(NamedTuple):
         return Rules((name, row.avoid) for row in self.rows for name in row.ops if only is None or name in only)
 
     def of(self, op: Op) -> Quirk | None:
-        return next((row for row in self.rows if row.affects(op)), None)
+        return next((row for row in self.rows if op.name in row.ops and row._holds(op)), None)
 
     def occur_in(self, root: Op) -> bool:
         return any(any(map(row._holds, root.walk(*row.ops))) for row in self.rows if row.ops)

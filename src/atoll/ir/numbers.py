@@ -7,7 +7,7 @@ from typing import cast
 
 import numpy as np
 
-from ..types import BF16, BOOL, F16, F32, F64, Array, DType, Type, as_array, from_bytes
+from .types import BF16, BOOL, F16, F32, F64, Array, DType, Type, as_array, from_bytes
 
 _DIGITS = {BF16: 4, F16: 5, F32: 9, F64: 17}  # enough to tell any two values apart
 _MAX_ELEMENTS = 2**48
