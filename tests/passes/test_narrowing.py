@@ -9,7 +9,9 @@ from atoll.ir.types import I32
 from atoll.runtime.interpreter import Interpreter
 from atoll.runtime.litert import LiteRT
 from atoll.targets.tflite import attention, packing
+from atoll.targets.tflite.verdicts import on_gpu
 from tests.support.oracles import assert_same, normal
+from tests.tflite.devices import GPU, lowered
 from tests.tflite.programs import assert_lowers, feeds, lower, program, written
 
 X = normal(2, 40, 16)
@@ -202,6 +204,9 @@ def test_a_first_step_packs_no_weights_again(monkeypatch, prompt, called_from, l
         first = b.Max(layer(x), 0, keep_dims=True)
         return b.loop([first, 0], lambda h, i: (i < 4) & (b.Sum(h, [0, 1]) > -1), lambda h, i: [layer(h), i + 1])[0]
 
+    module, data, inputs, expected = lowered(build, normal(prompt, 8))
+    assert on_gpu(module).runs != "wrongly"
+    GPU.assert_answers(data, inputs, expected)
     assert assert_lowers(build, normal(prompt, 8), more=[[normal(prompt, 8, seed=1)]])["fully_connected"] == layers
 
 

@@ -4,11 +4,13 @@ import numpy as np
 import pytest
 
 import atoll
+from atoll.formats import tflite
 from atoll.ir.text import to_text
 from atoll.ir.types import F32, I32
 from atoll.runtime.interpreter import Interpreter
 from atoll.runtime.litert import LiteRT
 from atoll.targets.tflite import packing, screening
+from atoll.workbench.measures import quantization_of
 from tests.support.oracles import assert_same, normal
 from tests.tflite.devices import COMPILED, GPU, LITERT_1, TFLITE_2_14, lowered
 from tests.tflite.programs import assert_lowers, builtins, program
@@ -197,6 +199,11 @@ def test_a_float_file_quantises_as_well_as_its_source(tmp_path, monkeypatch, pro
     raised = atoll.convert(file, tmp_path / "model.onnx").path
     assert b"TopK" not in raised.read_bytes()
     assert_same(atoll.load(raised).run(inputs), expected, atol=1e-4)
+
+
+def test_a_float_file_is_verified_as_one(tmp_path):
+    (file := tmp_path / "float.tflite").write_bytes(lowered(decoder(), normal(1, WIDTH)).data)
+    assert quantization_of(tflite.read(file)) is None
 
 
 def first_tokens(process=PROCESSORS["plain"], **more):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from atoll.dialects import quant, tfl
+from atoll.frontends.tflite.screened import fallbacks
 from atoll.ir import Array, Op
 from atoll.ir.types import F16
 
@@ -48,6 +49,8 @@ def quantization_of(module: Op) -> str | None:
     """How a converted model is quantised, as `convert` would be told."""
     if any(quant.blockwise(op.result.dtype) for op in module.walk(tfl.QCONST)):
         return "int4"
+    if fallbacks(module):  # its integers only bound the logits
+        return None
     makers = {op.name for op in module.walk() for result in op.results if quant.uniform(result.dtype)}
     if makers - {tfl.QCONST, "tfl.gather", "tfl.quantize"}:
         return "int8"

@@ -86,7 +86,7 @@ class Buffers:
 
     def index(self, array: Array) -> int:
         is_small = array.nbytes <= _SMALL
-        key = array.tobytes() if is_small else fingerprint(array)
+        key = array.tobytes() if is_small else fingerprint(array if isinstance(array, Deferred) else array.squeeze())
         if (index := self._known.get(key)) is None:
             index = self._known[key] = self._add(array.tobytes()) if is_small else self._add_large(Weights(array))
         return index

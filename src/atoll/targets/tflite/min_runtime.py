@@ -52,7 +52,7 @@ def describe(needed: Release, newest: Op | None) -> str:
 def _with_type(op: Op) -> str:
     """A builtin, with the narrowest type of its data, which is what a newer version mostly adds."""
     dtypes = [quant.storage(x.dtype) for x in (*op.results, *op.operands[:2]) if tfl.is_real(x.dtype)]
-    narrow = [dtype.label for dtype in dtypes if dtype.label != "float32"]
+    narrow = [dtype.label.replace("i4", "int4") for dtype in dtypes if dtype.label != "float32"]
     return " ".join([*narrow[-1:], op.name[4:].upper()])
 
 

@@ -7,11 +7,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from atoll.dialects import func, tfl
-from atoll.ir import Block, Builder, Op, Type, Value
+from atoll.ir import Block, Builder, Op, Shape, Type, Value, remove_dead_ops
 from atoll.ir.types import F32
 from atoll.ops import shapes
 
-from .select import indices, transposed
+from .select import indices, transposed, with_unit_axes
 
 MIN_BYTES = 1 << 19  # of weights whose copy is worth sparing
 MIN_CALLED_BYTES = 1 << 23  # of weights whose layer takes so long that a call adds little
@@ -54,8 +54,8 @@ def _is_same_layer(op: Op, twin: Op) -> bool:
     return has_same_bias and _rows(op) == _rows(twin) and op[tfl.ACTIVATION] == twin[tfl.ACTIVATION]
 
 
-def _reshaped(b: Builder, x: Value, like: Value) -> Value:
-    return x if x.shape == like.shape else tfl.build(b, "reshape", [x, indices(b, like.shape)], like.type)
+def _in_shape(b: Builder, x: Value, shape: Shape) -> Value:
+    return x if x.shape == shape else tfl.build(b, "reshape", [x, indices(b, shape)], Type(x.dtype, shape))
 
 
 def _call_one_subgraph(symbols: func.SymbolTable, layers: Sequence[Op]) -> None:
@@ -69,28 +69,32 @@ def _call_one_subgraph(symbols: func.SymbolTable, layers: Sequence[Op]) -> None:
     layer = symbols[symbols.add(func.new_function(first.loc.name or "dense", body)).name]
     for op in layers:
         b = Builder(op)
-        x = _reshaped(b, op.operands[0], body.args[0])
+        x = _in_shape(b, op.operands[0], body.args[0].shape)
         call = b.create(tfl.IF, [tfl.constant(b, np.array(True))], [body.yielded[0].type])
         tfl.call_in_regions(call, [layer, layer], [x])
-        op.replace_with([_reshaped(b, call.result, op.result)])
+        op.replace_with([_in_shape(b, call.result, op.result.shape)])
 
 
 def _without_packing(b: Builder, op: Op) -> Value:
-    """One row is multiplied and summed. For many, x W' = (W x')', and only the right factor of a product is packed."""
+    """One row is multiplied and summed. For many, x W' = (W x')', and only the right factor of a product is packed.
+
+    It is all on four axes, where a GPU broadcasts a constant rightly.
+    """
     x, weights, bias = op.operands
     rows, (units, depth), plain = _rows(op), weights.shape, {tfl.ACTIVATION: "NONE"}
-    x = tfl.build(b, "reshape", [x, indices(b, [rows, depth])], Type(F32, (rows, depth)))
+    x, weights = _in_shape(b, x, (1, 1, rows, depth)), with_unit_axes(b, weights, (1, 1, units, depth))
     if rows == 1:
         terms = tfl.build(b, "mul", [weights, x], weights.type, **plain)
-        y = tfl.build(b, "sum", [terms, indices(b, [1])], Type(F32, (units,)), keep_dims=False)
+        y = tfl.build(b, "sum", [terms, indices(b, [3])], Type(F32, (1, 1, units, 1)), keep_dims=True)
+        y = _in_shape(b, y, (1, 1, 1, units))
     else:
-        y = tfl.build(b, "batch_matmul", [weights, x], Type(F32, (units, rows)), adj_x=False, adj_y=True)
-        y = transposed(b, y, (1, 0))
+        y = tfl.build(b, "batch_matmul", [weights, x], Type(F32, (1, 1, units, rows)), adj_x=False, adj_y=True)
+        y = transposed(b, y, (0, 1, 3, 2))
     if bias.type != tfl.NONE:
         y = tfl.build(b, "add", [y, bias], y.type, **plain)
     if op[tfl.ACTIVATION] == "RELU":
         y = tfl.build(b, "relu", [y], y.type)
-    return _reshaped(b, y, op.result)
+    return _in_shape(b, y, op.result.shape)
 
 
 def restore_layers(module: Op) -> None:
@@ -99,18 +103,25 @@ def restore_layers(module: Op) -> None:
         product = op.operands[0].made_by("tfl.mul" if op.name == "tfl.sum" else "tfl.batch_matmul")
         if product and product.result.sole_user and _is_unpacked_layer(product, op):
             b, (weights, x) = Builder(op), product.operands
-            type, attrs = Type(F32, (x.shape[0], weights.shape[0])), {tfl.ACTIVATION: "NONE"}
-            y = tfl.build(b, _DENSE[4:], [x, weights, tfl.no_value(b)], type, **attrs)
-            op.replace_with([_reshaped(b, y, op.result)])
-            product.erase()
+            (rows, _), (units, depth) = x.shape[-2:], weights.shape[-2:]
+            operands = [_in_shape(b, x, (rows, depth)), with_unit_axes(b, weights, (units, depth)), tfl.no_value(b)]
+            y = tfl.build(b, _DENSE[4:], operands, Type(F32, (rows, units)), **{tfl.ACTIVATION: "NONE"})
+            op.replace_with([_in_shape(b, y, op.result.shape)])
+    for function in func.functions(module):
+        remove_dead_ops(function)
 
 
 def _is_unpacked_layer(product: Op, last: Op) -> bool:
     (weights, x), axes = product.operands, last.operands[1].constant
     if weights.dtype is not F32 or _bytes(weights) < MIN_BYTES or not x.type.is_static or axes is None:
         return False
-    if not weights.rank == x.rank == 2 or weights.shape[1] != x.shape[1]:
+    if (
+        not weights.rank == x.rank >= 2
+        or weights.shape[-1] != x.shape[-1]
+        or {*weights.shape[:-2], *x.shape[:-2]} - {1}
+    ):
         return False
     if product.name == "tfl.mul":
-        return x.shape[0] == 1 and axes.tolist() == [1] and product[tfl.ACTIVATION] == "NONE"
-    return bool(axes.tolist() == [1, 0] and product["adj_y"] and not product["adj_x"])
+        return x.shape[-2] == 1 and axes.tolist() == [x.rank - 1] and product[tfl.ACTIVATION] == "NONE"
+    is_swap = axes.tolist() == [*range(x.rank - 2), x.rank - 1, x.rank - 2]
+    return bool(is_swap and product["adj_y"] and not product["adj_x"])
