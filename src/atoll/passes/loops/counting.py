@@ -6,7 +6,8 @@ from atoll.analysis.loops import CountedLoop, inductions, number_in, trips
 from atoll.dialects import control
 from atoll.ir import Effect, Op, Rules, Value
 from atoll.ir.types import I32
-from atoll.ops import Builder
+from atoll.ops import Builder, shapes
+from atoll.ops.shapes import is_filled_with
 
 RULES = Rules()
 
@@ -59,3 +60,23 @@ def index_in_range(b: Builder, op: Op) -> Value | None:
     if loop is None or index is None or size is None or op.parent is not loop.op.body:
         return None
     return op.operands[0] if loop.rows(index, size) and op.operands[0].shape == op.result.shape else None
+
+
+@RULES.on("tf.Less")
+def counter_is_never_negative(b: Builder, op: Op) -> Value | None:
+    """JAX asks that of each index, to wrap it around."""
+    loop, (index, bound) = op.owner, op.operands
+    if loop is None or loop.name != control.WHILE or op.parent is not loop.body or not is_filled_with(bound, 0):
+        return None
+    steps, now = trips(loop), number_in(index)
+    if steps is None or now is None:
+        return None
+    for slot, start, step in inductions(loop):
+        first = now - shapes.scalar(slot.in_body) + start
+        if (
+            isinstance(first, int)
+            and isinstance(last := first + step * steps.limit, int)
+            and 0 <= first <= last < 2**31
+        ):
+            return b.full(op.result.shape, False)
+    return None

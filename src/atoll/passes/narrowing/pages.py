@@ -19,6 +19,7 @@ from atoll.dialects import control
 from atoll.ir import Effect, Op, Undecided, Value, function_pass
 from atoll.ops import Builder, shapes
 from atoll.ops.array.indices import clip
+from atoll.ops.matching import source
 
 from ..loops import hoisting
 from ..shapes.simplify import SIMPLIFYING, apply_to_fixed_point
@@ -63,12 +64,30 @@ class Cache(NamedTuple):
 @function_pass("tf-page-caches")
 def page_caches(function: Op) -> None:
     """Lets the steps of a decoder carry only the latest rows of its caches."""
+    for loop in function.walk(control.WHILE):
+        for product in loop.walk("tf.BatchMatMulV2"):
+            _column_as_row(product)
     found = {loop: groups for loop in function.walk(control.WHILE) if (groups := _caches_of(loop))}
     for loop, groups in reversed(found.items()):  # inner loops first, since an outer one is copied
         with Builder(loop) as b:
             loop.replace_with(_Pager(b, loop, *max(groups.items(), key=lambda group: len(group[1]))).build())
     if found:
         apply_to_fixed_point(function, SIMPLIFYING + hoisting.RULES, sweeps=1)
+
+
+def _column_as_row(product: Op) -> None:
+    """V p = (p' V')', so that a cache is the right factor, whichever way a source multiplies with it."""
+    x, y = product.operands
+    is_written = (source(x, *_ARRANGING) or x).made_by("tf.XlaDynamicUpdateSlice")
+    if (
+        is_written
+        and x.type.is_static
+        and y.type.is_static
+        and product.result.shape[-1] == 1 != product.result.shape[-2]
+    ):
+        b = Builder(product)
+        row = b.reshape(y, [*y.shape[:-2], 1, y.shape[-1] * y.shape[-2]])
+        product.replace_with([b.reshape(b.BatchMatMulV2(row, x, adj_y=not product["adj_x"]), product.result.shape)])
 
 
 def _caches_of(loop: Op) -> dict[Position, list[Cache]]:
@@ -111,9 +130,9 @@ def _read_by(product: Op, y: Value, slot: control.Carried, rows: Rows) -> Read |
     if product.name != "tf.BatchMatMulV2" or product.operands[0] is y or product["adj_x"]:
         return None
     for axis in (y.rank - 2, y.rank - 1):
-        for source in (slot.in_body, slot.next):
-            if _arrangement(y, axis).inputs == [(source, rows)]:
-                return Read(source, axis, is_summed=(axis == y.rank - 1) == product["adj_y"])
+        for cache in (slot.in_body, slot.next):
+            if _arrangement(y, axis).inputs == [(cache, rows)]:
+                return Read(cache, axis, is_summed=(axis == y.rank - 1) == product["adj_y"])
     return None
 
 

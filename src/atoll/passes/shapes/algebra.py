@@ -40,6 +40,12 @@ def neutral_operand(b: Builder, op: Op) -> Value | None:
     return None
 
 
+@RULES.on("tf.NotEqual")
+def differs_from_false(b: Builder, op: Op) -> Value | None:
+    x, y = op.operands
+    return _stretched(b, x, op) if x.dtype.kind == "bool" and is_filled_with(y, False) else None
+
+
 @RULES.on("tf.LogicalAnd", "tf.LogicalOr")
 def deciding_operand(b: Builder, op: Op) -> Value | None:
     deciding = [x for x in op.operands if is_filled_with(x, op.name == "tf.LogicalOr")]

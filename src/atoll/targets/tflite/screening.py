@@ -82,9 +82,9 @@ def _heads_in_loops(function: Op) -> list[list[Head]]:
         infer(constant)
     products = filter(_is_large_head, function.walk("tf.BatchMatMulV2"))
     found = [Head(op, ranking) for op in products if (ranking := ranking_of(op.result))]
-    by_weights, heads_of = defaultdict(list), Counter(head.ranking.argmax for head in found)
+    by_weights, heads_of = defaultdict(list), Counter(head.ranking.choice for head in found)
     for head in found:
-        if heads_of[head.ranking.argmax] == 1:  # an ensemble adds the logits of several
+        if heads_of[head.ranking.choice] == 1:  # an ensemble adds the logits of several
             by_weights[head.product.operands[1], head.product["adj_y"]].append(head)
     return [
         heads
@@ -132,7 +132,7 @@ def _screen_of(table: Value) -> Screen | None:
 @contextmanager
 def _choosing(head: Head) -> Iterator[tuple[Builder, Value]]:
     """Builds in place of its argmax. Gives its input too, as a matrix."""
-    with Builder(head.ranking.argmax) as b:
+    with Builder(head.ranking.choice) as b:
         x, loc = head.product.operands[0], head.product.loc
         b.loc = Loc(f"{loc.path}/{SCREENING}", loc.function)
         yield b, b.reshape(x, [_rows_of(head.product), x.shape[-1]])
@@ -142,17 +142,21 @@ def _choose_exactly(head: Head, screen: Screen) -> None:
     product, ranking = head
 
     def from_all_logits() -> list[Value]:
-        b.loc = ranking.argmax.loc
-        scores = _scores(b, ranking, b.copy(product, {})[0])
-        return b.like(ranking.argmax, [b.reshape(scores, ranking.scores.shape), ranking.argmax.operands[1]])
+        mapping: dict[Value, Value] = {}
+        for op in (product, *ranking.steps, *ranking.ending):
+            b.copy(op, mapping)
+        return [mapping[ranking.choice.result]]
 
     with _choosing(head) as (b, x):
-        bounds, tokens = b.op("TopKV2", _scores(b, ranking, _upper_bounds(b, x, screen)), CANDIDATES)
+        all_bounds = _scores(b, ranking, _upper_bounds(b, x, screen))
+        bounds, tokens = b.op("TopKV2", all_bounds, CANDIDATES)
         scores = _scores_of(b, ranking, x, screen.table, tokens)
         best = b.Max(scores, 1, keep_dims=True)
         found = _first_best(b, ranking, scores < best, tokens)
-        is_proven = b.All((best > bounds[:, -1:]) & (scores <= bounds), [0, 1])  # the second checks the runtime
-        ranking.argmax.result.replace_with(b.cond(is_proven, lambda: [found], from_all_logits)[0])
+        total = b.Sum(all_bounds, 1, keep_dims=True)
+        is_sound = (scores <= bounds) & b.Equal(total, total)  # the runtime keeps to the bounds, and none is NaN
+        is_proven = b.All((best > bounds[:, -1:]) & is_sound, [0, 1])
+        ranking.choice.result.replace_with(b.cond(is_proven, lambda: [found], from_all_logits)[0])
 
 
 def _choose_from_shortlist(head: Head, table: Value) -> None:
@@ -160,12 +164,12 @@ def _choose_from_shortlist(head: Head, table: Value) -> None:
         _, tokens = b.op("TopKV2", _scores(b, head.ranking, b.BatchMatMulV2(x, table, adj_y=True)), SHORTLIST)
         scores = _scores_of(b, head.ranking, x, table, tokens)
         found = _first_best(b, head.ranking, scores < b.Max(scores, 1, keep_dims=True), tokens)
-        head.ranking.argmax.result.replace_with(found)
+        head.ranking.choice.result.replace_with(found)
 
 
 def _first_best(b: Builder, ranking: Ranking, is_beaten: Value, tokens: Value) -> Value:
     """As the argmax would give it."""
-    first, like = b.Min(b.where(is_beaten, ranking.logits.shape[-1], tokens), 1), ranking.argmax.result
+    first, like = b.Min(b.where(is_beaten, ranking.logits.shape[-1], tokens), 1), ranking.choice.result
     return b.reshape(b.cast(first, like.dtype), like.shape)
 
 
