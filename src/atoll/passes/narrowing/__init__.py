@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from atoll.dialects import control
 from atoll.ir import Op, function_pass
 
@@ -12,7 +14,10 @@ from . import beams, caches, slices
 @function_pass("tf-narrow-reads")
 def narrow_reads(function: Op) -> None:
     """Moves slices and gathers up through ops that work row by row, and writes only the new rows of a cache."""
-    reads, loops = function.walk("tf.Slice", "tf.GatherV2"), function.walk(control.WHILE)
-    products = function.walk("tf.BatchMatMulV2")
-    if any(map(slices.plan_for, reads)) or any(map(caches.has_cache, loops)) or any(map(beams.repeats_in, products)):
+    telltales: list[tuple[Callable[[Op], object], tuple[str, ...]]] = [
+        (slices.plan_for, ("tf.Slice", "tf.GatherV2")),
+        (caches.has_cache, (control.WHILE,)),
+        (lambda op: caches.has_cache_on_the_left(op) or beams.repeats_in(op), ("tf.BatchMatMulV2",)),
+    ]
+    if any(any(map(shows, function.walk(*names))) for shows, names in telltales):
         apply_to_fixed_point(function, SIMPLIFYING + slices.RULES + caches.RULES + beams.RULES)

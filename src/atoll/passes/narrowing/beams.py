@@ -9,7 +9,7 @@ from atoll.ops import Builder, shapes
 from atoll.ops.shapes import axis_of, with_dim
 
 from .caches import MAX_QUERIES, unshaped
-from .plans import Plan, Window
+from .plans import ARRANGING, Plan, Window, arrangement, before
 from .slices import is_large
 
 RULES = Rules()
@@ -47,28 +47,39 @@ def shared_by_all_beams(b: Builder, loop: Op) -> list[Value] | None:
 
 
 def repeats_in(product: Op) -> Op | None:
-    """The broadcast that gives its right factor."""
+    """The broadcast that gives the right factor for a few queries."""
     x, y = product.operands
-    repeats = unshaped(y).made_by("tf.BroadcastTo")
-    is_fixed = repeats and x.type.is_static and repeats.result.type.is_static
-    return repeats if is_fixed and is_large(y) and not product["adj_x"] else None
+    repeats = before(y, *ARRANGING).made_by("tf.BroadcastTo")
+    if not (repeats and x.type.is_static and y.type.is_static and repeats.operands[0].type.is_static and is_large(y)):
+        return None
+    return repeats if not product["adj_x"] and x.shape[:-2] == y.shape[:-2] and x.shape[-2] <= MAX_QUERIES else None
 
 
 @RULES.on("tf.BatchMatMulV2")
 def product_with_repeated_factor(b: Builder, op: Op) -> Value | None:
     """The few queries that meet the same keys or values become the rows of one product."""
     x, y = op.operands
-    if (repeats := repeats_in(op)) is None:
+    if (repeats := repeats_in(op)) is None or (plan := _plan_of_repeats(y, repeats)) is None:
         return None
-    one, wide = repeats.operands[0], repeats.result.shape
-    axes = [axis for axis, dim in enumerate(shapes.pad_rank(one.shape, len(wide))) if dim != wide[axis]]
-    if len(axes) != 1 or axes[0] >= len(wide) - 2 or wide[-2:] != y.shape[-2:] or x.shape[:-2] != y.shape[:-2]:
+    ((wide, copies),), (axis, count, outer, inner) = plan.inputs, plan.rows
+    one = plan.build_from(b, {(wide, copies): b.reshape(repeats.operands[0], with_dim(wide.shape, copies.axis, 1))}, 1)
+    batch, (rows, depth) = [*x.shape[:axis], outer, inner, *x.shape[axis + 1 : -2]], x.shape[-2:]
+    apart = b.reshape(x, [*batch[: axis + 1], count, *batch[axis + 1 :], rows, depth])
+    (product,) = b.like(op, [b.reshape(b.move_axis(apart, axis + 1, -3), [*one.shape[:-2], count * rows, depth]), one])
+    return b.reshape(b.move_axis(b.reshape(product, [*batch, count, rows, -1]), -3, axis + 1), op.result.shape)
+
+
+def _plan_of_repeats(y: Value, repeats: Op) -> Plan | None:
+    """How the one axis that is repeated gets into the batch of a factor."""
+    wide = repeats.result
+    given = shapes.pad_rank(repeats.operands[0].shape, wide.rank)
+    copies = [Rows.along(wide, axis) for axis in range(wide.rank) if given[axis] != wide.shape[axis]]
+    if len(copies) != 1:
         return None
-    (axis,), (rows, depth) = axes, map(shapes.static, x.shape[-2:])
-    if rows > MAX_QUERIES:
-        return None
-    count, batch = wide[axis], with_dim(wide[:-2], axis)
-    queries = b.reshape(b.move_axis(b.reshape(x, [*wide[:-2], rows, depth]), axis, -3), [*batch, count * rows, depth])
-    (product,) = b.like(op, [queries, b.reshape(one, [*batch, *wide[-2:]])])
-    apart = b.reshape(product, [*batch, count, rows, product.shape[-1]])
-    return b.reshape(b.move_axis(apart, -3, axis), op.result.shape)
+    count = shapes.static(copies[0].count)
+    for axis, dim in enumerate(map(shapes.static, y.shape[:-2])):
+        for outer in (outer for outer in range(1, dim // count + 1) if dim % (outer * count) == 0):
+            plan = arrangement(y, Rows(axis, count, outer, dim // (outer * count)))
+            if plan.inputs == [(wide, copies[0])]:
+                return plan
+    return None

@@ -9,7 +9,7 @@ from atoll.ops import Builder, shapes
 from atoll.ops.matching import Pattern, source
 from atoll.ops.shapes import axis_of, with_dim
 
-from .plans import Plan, Window
+from .plans import ARRANGING, Plan, Window, before
 from .slices import is_large
 
 RULES = Rules()
@@ -119,3 +119,22 @@ def product_with_appended_rows(b: Builder, op: Op) -> Value | None:
         return b.concat([b.like(op, [x, part])[0] for part in parts], -1)
     first, second = (b.slice(x, -1, *window) @ part for window, part in zip(windows, parts, strict=True))
     return first + second
+
+
+def has_cache_on_the_left(product: Op) -> bool:
+    """And a single column on the right, as JAX's attention has its values."""
+    x, y = product.operands
+    is_written = before(x, *ARRANGING, "tf.BroadcastTo").made_by("tf.XlaDynamicUpdateSlice")
+    if not (is_written and x.type.is_static and y.type.is_static and is_large(x)):
+        return False
+    return bool(x.shape[-2 + product["adj_x"]] > y.shape[-1 - product["adj_y"]] == 1)
+
+
+@RULES.on("tf.BatchMatMulV2")
+def column_as_row(b: Builder, op: Op) -> Value | None:
+    """V p = (p' V')', so that a cache is always the right factor."""
+    if not has_cache_on_the_left(op):
+        return None
+    x, y = op.operands
+    row = b.reshape(y, [*y.shape[:-2], 1, y.shape[-1] * y.shape[-2]])
+    return b.reshape(b.BatchMatMulV2(row, x, adj_y=not op["adj_x"]), op.result.shape)

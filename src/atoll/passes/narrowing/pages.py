@@ -19,15 +19,13 @@ from atoll.dialects import control
 from atoll.ir import Effect, Op, Undecided, Value, function_pass
 from atoll.ops import Builder, shapes
 from atoll.ops.array.indices import clip
-from atoll.ops.matching import source
 
 from ..loops import hoisting
 from ..shapes.simplify import SIMPLIFYING, apply_to_fixed_point
-from .plans import Plan
+from .plans import ARRANGING, arrangement
 
 MIN_ELEMENTS = 3 << 15  # of a cache whose copies cost more than a page's own ops
 MIN_ROWS = 32
-_ARRANGING = ("tf.Reshape", "tf.Transpose")
 
 
 class Position(NamedTuple):
@@ -64,30 +62,12 @@ class Cache(NamedTuple):
 @function_pass("tf-page-caches")
 def page_caches(function: Op) -> None:
     """Lets the steps of a decoder carry only the latest rows of its caches."""
-    for loop in function.walk(control.WHILE):
-        for product in loop.walk("tf.BatchMatMulV2"):
-            _column_as_row(product)
     found = {loop: groups for loop in function.walk(control.WHILE) if (groups := _caches_of(loop))}
     for loop, groups in reversed(found.items()):  # inner loops first, since an outer one is copied
         with Builder(loop) as b:
             loop.replace_with(_Pager(b, loop, *max(groups.items(), key=lambda group: len(group[1]))).build())
     if found:
         apply_to_fixed_point(function, SIMPLIFYING + hoisting.RULES, sweeps=1)
-
-
-def _column_as_row(product: Op) -> None:
-    """V p = (p' V')', so that a cache is the right factor, whichever way a source multiplies with it."""
-    x, y = product.operands
-    is_written = (source(x, *_ARRANGING) or x).made_by("tf.XlaDynamicUpdateSlice")
-    if (
-        is_written
-        and x.type.is_static
-        and y.type.is_static
-        and product.result.shape[-1] == 1 != product.result.shape[-2]
-    ):
-        b = Builder(product)
-        row = b.reshape(y, [*y.shape[:-2], 1, y.shape[-1] * y.shape[-2]])
-        product.replace_with([b.reshape(b.BatchMatMulV2(row, x, adj_y=not product["adj_x"]), product.result.shape)])
 
 
 def _caches_of(loop: Op) -> dict[Position, list[Cache]]:
@@ -117,7 +97,7 @@ def _as_cache(slot: control.Carried) -> Cache | None:
     while pending:
         x, spared = pending.pop()
         for user in (user for user in x.uses if user is not spared):
-            if user.name in _ARRANGING and user.parent is whole.block:
+            if user.name in ARRANGING and user.parent is whole.block:
                 pending.append((user.result, None))
             elif user.parent is whole.block and (read := _read_by(user, x, slot, rows)):
                 reads[user] = read
@@ -131,13 +111,9 @@ def _read_by(product: Op, y: Value, slot: control.Carried, rows: Rows) -> Read |
         return None
     for axis in (y.rank - 2, y.rank - 1):
         for cache in (slot.in_body, slot.next):
-            if _arrangement(y, axis).inputs == [(cache, rows)]:
+            if arrangement(y, Rows.along(y, axis)).inputs == [(cache, rows)]:
                 return Read(cache, axis, is_summed=(axis == y.rank - 1) == product["adj_y"])
     return None
-
-
-def _arrangement(y: Value, axis: int) -> Plan:
-    return Plan(y, Rows.along(y, axis), lambda op: op.name in _ARRANGING)
 
 
 def _position(loop: Op, cache: Cache) -> Position | None:
@@ -211,7 +187,7 @@ def _with_page(b: Builder, of_rest: Value, read: Read, page: Value, first: Value
     product = of_rest.op
     assert product is not None
     x, y = product.operands
-    plan = _arrangement(y, read.axis)
+    plan = arrangement(y, Rows.along(y, read.axis))
     y = plan.build_from(b, dict.fromkeys(plan.inputs, page), shapes.static(rows.shape[0]))
     if read.is_summed:
         return of_rest + b.like(product, [b.GatherV2(x, rows, x.rank - 1), y])[0]

@@ -10,6 +10,8 @@ from atoll.ir import Dim, Effect, Op, Value
 from atoll.ops import Builder, shapes
 from atoll.ops.shapes import with_dim
 
+ARRANGING = ("tf.Reshape", "tf.Transpose")
+
 
 class Window(NamedTuple):
     """The rows from a constant `start` on, or those that a vector of indices names."""
@@ -64,6 +66,18 @@ class Plan:
         return parts[self.value, self.rows]
 
 
+def arrangement(value: Value, rows: Rows) -> Plan:
+    """The plan that goes back through reshapes and transposes alone."""
+    return Plan(value, rows, lambda op: op.name in ARRANGING)
+
+
+def before(value: Value, *names: str) -> Value:
+    """What ops of these kinds make it from."""
+    while op := value.made_by(*names):
+        value = op.operands[0]
+    return value
+
+
 def _sources(op: Op, rows: Rows) -> Sources | None:
     """A part of weights that others use too would be stored beside the whole."""
     found = sources(op, rows)
@@ -93,8 +107,8 @@ def _cut(b: Builder, x: Value, rows: Rows, window: Window) -> Value:
         x, window = held[0], window._replace(start=held[1])
     if rows.is_whole_axis:
         return _take(b, x, rows.axis, window)
-    before, after = rows.around(x.shape)
-    return b.reshape(_take(b, b.reshape(x, [before, rows.count, after]), 1, window), _narrowed(x, rows, window.length))
+    major, minor = rows.around(x.shape)
+    return b.reshape(_take(b, b.reshape(x, [major, rows.count, minor]), 1, window), _narrowed(x, rows, window.length))
 
 
 def _take(b: Builder, x: Value, axis: int, window: Window) -> Value:
