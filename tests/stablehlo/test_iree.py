@@ -108,5 +108,5 @@ def test_xla_does_not_cut_a_tensor_to_the_limit_for_iree(tmp_path):
 
 
 def test_a_loop_over_too_many_open_sizes_is_refused(tmp_path):
-    with pytest.raises(Refusal, match=r"(?s)4 open sizes.*--input-shape"):
-        convert(save(tmp_path / "m", doubled, x=[None] * 4), tmp_path / "m.mlir")
+    with pytest.raises(Refusal, match=r"(?s)5 open sizes.*--input-shape"):
+        convert(save(tmp_path / "m", doubled, x=[None] * 5), tmp_path / "m.mlir")

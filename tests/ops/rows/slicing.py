@@ -156,12 +156,7 @@ def _(op, d):
     return op(indices, [d.tensor([*each.shape, *rest]) for each in indices])
 
 
-# A draw of four open sizes is refused already as it is converted.
-@row(
-    "Where",
-    dtypes=("bool", "bool", "bool", "float32", "int32", "int64"),
-    refused={"xla open": "cannot fix|4 open sizes"},
-)
+@row("Where", dtypes=("bool", "bool", "bool", "float32", "int32", "int64"), refused=SIZED_BY_DATA)
 def _(op, d):
     return op(d.tensor(d.shape(1), -1, 1, among=EDGES))
 

@@ -17,7 +17,7 @@ from atoll.passes.refusal import refuse
 LARGEST = 2**31 - 1
 _BYTES = 32  # for each element: enough for the indices and wide types that lowerings make of a tensor
 _INPUT_SIZE = 2**53  # up to which IREE expects a dimension of an input
-_LEAST = 2**16  # that a limit may be, if a real size can reach it
+_LEAST = 2**14  # that a limit may be, if a real size can reach it
 _HUGE = 2**28  # elements
 
 
